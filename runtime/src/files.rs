@@ -47,6 +47,7 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<u8>, Error> {
         _ => Error::file(path, format_args!("cannot read it: {error}")),
     };
     let file = File::open(path).map_err(unreadable)?;
+    crate::ReadLog::note(path);
     let stated = file.metadata().map_err(unreadable)?.len();
     let mut bytes = Vec::new();
     if stated <= MAX_FILE_BYTES {

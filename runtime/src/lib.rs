@@ -15,6 +15,7 @@ mod firmware;
 mod layout;
 mod module;
 pub mod pipeline;
+mod read_log;
 mod session;
 pub mod text;
 mod whole;
@@ -28,6 +29,7 @@ pub use fault::{Fault, Frame};
 pub use firmware::{Firmware, FirmwareExit, Host};
 pub use layout::{Section, SectionBytes};
 pub use module::{GpuKernel, GpuModule, Module, manifest};
+pub use read_log::ReadLog;
 pub use session::{
     Abi, Arg, Batch, Function, LoadedModule, Progress, Return, Sanitize, Session, SessionBuilder, Tensor,
 };

@@ -165,7 +165,8 @@ pub fn parse(path: impl AsRef<Path>, bytes: &[u8]) -> Result<Graph, Error> {
     parse_with(path.as_ref(), bytes, &Options::default())
 }
 
-fn parse_with(path: &Path, bytes: &[u8], options: &Options) -> Result<Graph, Error> {
+/// The same, with shapes and a rounding of one's own.
+pub fn parse_with(path: &Path, bytes: &[u8], options: &Options) -> Result<Graph, Error> {
     let (name, folder) = (path.file_stem().unwrap_or_default().to_string_lossy(), path.parent().unwrap_or(path));
     let graph = in_file(path, bytes, |model| match model {
         Model::Tflite(model) => tflite::import(&name, &model.signature(options.signature.as_deref())?, options),

@@ -83,6 +83,7 @@ fn external_bytes(tensor: Message, folder: &Path, length: usize) -> Read<Vec<u8>
             path.display()
         ));
     }
+    microrig_runtime::ReadLog::note(&path);
     let (mut file, mut bytes) = (File::open(&real).map_err(missing)?, vec![0; length]);
     file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)).map_err(missing)?;
     Ok(bytes)
