@@ -10,7 +10,7 @@ use microrig_sim::Board;
 use crate::graph::{Graph, Op, TensorId};
 use crate::loops::{self, Function};
 use crate::lower::{Lowered, Needs, Operand, Tuning, lower};
-use crate::placement::place_buffers;
+use crate::plan::place_buffers;
 use crate::plan::{Plan, Problem};
 use crate::{Error, Options, Technique, emit, passes};
 

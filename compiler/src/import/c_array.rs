@@ -117,7 +117,7 @@ struct Definition<'a> {
 }
 
 impl Definition<'_> {
-    fn spoil(&mut self, flaw: impl FnOnce() -> String) {
+    fn record_flaw(&mut self, flaw: impl FnOnce() -> String) {
         self.flaw.get_or_insert_with(flaw);
     }
 
@@ -155,9 +155,9 @@ impl Definition<'_> {
             };
             match value {
                 _ if self.flaw.is_some() => {}
-                Some(_) if has_value => self.spoil(|| format!("lacks a comma on line {line}")),
+                Some(_) if has_value => self.record_flaw(|| format!("lacks a comma on line {line}")),
                 Some(byte) => self.bytes.push(byte),
-                None => self.spoil(|| format!("has something that is not a byte on line {line}")),
+                None => self.record_flaw(|| format!("has something that is not a byte on line {line}")),
             }
             (is_negative, has_value) = (false, true);
         }
@@ -167,7 +167,7 @@ impl Definition<'_> {
     fn read_strings(&mut self, tokens: &mut Peekable<Tokens>) {
         while let Some((line, Token::Text(text))) = tokens.next_if(|(_, token)| matches!(token, Token::Text(_))) {
             if self.flaw.is_none() && unescape(text, &mut self.bytes).is_none() {
-                self.spoil(|| format!("has an escape that is not a byte on line {line}"));
+                self.record_flaw(|| format!("has an escape that is not a byte on line {line}"));
             }
         }
         if tokens.peek().is_none() {

@@ -12,7 +12,7 @@ const FROM_KERAS: &str = "convert it in Python: `open(\"model.tflite\", \"wb\").
 const FROM_PYTORCH: &str = "load it into its network, and convert it in Python: `torch.onnx.export(network.eval(), (sample,), \"model.onnx\")`";
 
 /// The cause and the remedy for a file that is no model of ours.
-pub(super) fn what_else(path: &Path, bytes: &[u8]) -> String {
+pub(super) fn explain_foreign_file(path: &Path, bytes: &[u8]) -> String {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let named = (path.file_name() == Some("saved_model.pb".as_ref())).then_some(FileKind::SavedModel);
     let Some(kind) = FileKind::of(bytes).or(named) else {

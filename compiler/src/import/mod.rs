@@ -206,7 +206,7 @@ fn in_file<T>(path: &Path, bytes: &[u8], read: impl FnOnce(Model) -> Read<T>) ->
     let model = match array.as_deref().unwrap_or(bytes) {
         bytes if tflite::is_model(bytes) => tflite::Model::read(bytes).map(Model::Tflite),
         bytes if onnx::is_model(bytes) => onnx::Model::read(bytes).map(Model::Onnx),
-        bytes => Err(foreign::what_else(path, bytes)),
+        bytes => Err(foreign::explain_foreign_file(path, bytes)),
     };
     model.and_then(read).map_err(|problem| in_path(path, problem))
 }

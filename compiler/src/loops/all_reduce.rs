@@ -142,7 +142,7 @@ impl Pass {
         f.range("member", leader + 1, end, |f, member| {
             let loads = others.iter().zip(&slots).map(|(var, slots)| Stmt::Let { var: *var, value: slots.at(&member) });
             f.function.body.extend(loads);
-            assign_together(f, terms.iter().map(|term| term.var).zip(combined).collect());
+            assign_simultaneously(f, terms.iter().map(|term| term.var).zip(combined).collect());
         });
     }
 }
@@ -151,13 +151,13 @@ impl Pass {
 fn store_plainly(f: &mut Builder, AllReduce { predicate, terms, .. }: AllReduce) {
     let store = |f: &mut Builder, value: fn(&Term) -> &Expr| {
         let changed = terms.iter().filter(|term| *value(term) != Expr::Var(term.var));
-        assign_together(f, changed.map(|term| (term.var, value(term).clone())).collect())
+        assign_simultaneously(f, changed.map(|term| (term.var, value(term).clone())).collect())
     };
     f.either(predicate, |f| store(f, |term| &term.value), |f| store(f, |term| &term.identity));
 }
 
 /// Each value may read the other variables, so all are worked out before any is assigned.
-fn assign_together(f: &mut Builder, mut values: Vec<(Var, Expr)>) {
+fn assign_simultaneously(f: &mut Builder, mut values: Vec<(Var, Expr)>) {
     for (var, value) in values.iter_mut().skip(1) {
         *value = f.value(&format!("next_{}", f.function.vars[var.0].name), value.clone());
     }

@@ -4,10 +4,10 @@
 //! runs the whole function, with variables of its own, on the same buffers.
 
 mod all_reduce;
+mod barriers;
 mod builder;
 mod expr;
 mod parts;
-mod together;
 mod unused;
 mod verify;
 
@@ -16,10 +16,10 @@ use std::ops::Range;
 use microrig_runtime::DType;
 
 pub(crate) use self::all_reduce::{AllReduce, Term, lower_all_reduce};
+pub(crate) use self::barriers::join_steps;
 pub(crate) use self::builder::Builder;
 pub(crate) use self::expr::{Expr, Kernel, Operator};
 pub(crate) use self::parts::{Axis, Part};
-pub(crate) use self::together::join_steps;
 pub(crate) use self::verify::verify;
 
 /// The type of a value.

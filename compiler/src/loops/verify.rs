@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AllReduce, Argument, Buffer, Expr, Function, Operator, Stmt, Type, Var, together};
+use super::{AllReduce, Argument, Buffer, Expr, Function, Operator, Stmt, Type, Var, barriers};
 
 /// The core's number is taken as the counter of a loop around the whole function.
 const CORE: Var = Var(usize::MAX);
@@ -70,7 +70,7 @@ pub(crate) fn verify(function: &Function) -> Result<(), Violation> {
         buffers: buffers.collect(),
     };
     Verifier(function).body(&function.body, scope)?;
-    together::check(function)
+    barriers::check(function)
 }
 
 struct Verifier<'a>(&'a Function);

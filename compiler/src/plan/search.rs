@@ -159,7 +159,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn fit_by<K: Ord>(&self, key: impl Fn(usize) -> K) -> Option<Places> {
+    fn first_fit_sorted_by<K: Ord>(&self, key: impl Fn(usize) -> K) -> Option<Places> {
         let mut order: Vec<_> = (0..self.items.len()).collect();
         order.sort_by_key(|index| key(*index));
         Some(self.first_fit.as_ref()?.place(&order))
@@ -174,7 +174,8 @@ impl<'a> Search<'a> {
             |_| 0,
         ];
         for weight in weights {
-            let places = self.fit_by(|index| (Reverse(weight(&self.items[index])), self.items[index].first));
+            let places =
+                self.first_fit_sorted_by(|index| (Reverse(weight(&self.items[index])), self.items[index].first));
             places.iter().for_each(|places| self.consider(places));
         }
     }
@@ -187,7 +188,7 @@ impl<'a> Search<'a> {
             return false;
         };
         // Letting each item sink, the lowest first, closes the gaps that the sweep left.
-        self.consider(&self.fit_by(|index| places[index]).unwrap_or(places));
+        self.consider(&self.first_fit_sorted_by(|index| places[index]).unwrap_or(places));
         true
     }
 
@@ -218,15 +219,15 @@ impl<'a> Search<'a> {
             let limit = if stretch % 2 == 0 { self.goal } else { self.bytes - 1 };
             if position == 0 {
                 places = self.best.clone();
-                turns = turns_of(&places);
+                turns = spaced_ranks(&places);
             }
             for (index, turn) in turns.iter_mut().enumerate() {
                 if self.end(&places, index) > limit {
                     *turn = random.below(*turn + 1);
                 }
             }
-            turns = turns_of(&turns);
-            places = self.fit_by(|index| turns[index]).expect("first fit is there");
+            turns = spaced_ranks(&turns);
+            places = self.first_fit_sorted_by(|index| turns[index]).expect("first fit is there");
             self.consider(&places);
             if self.bytes <= self.goal {
                 return;
@@ -236,7 +237,7 @@ impl<'a> Search<'a> {
 }
 
 /// A number for each key that keeps their order, with room between and before them.
-fn turns_of(keys: &[impl Ord]) -> Vec<u64> {
+fn spaced_ranks(keys: &[impl Ord]) -> Vec<u64> {
     let mut order: Vec<_> = (0..keys.len()).collect();
     order.sort_by_key(|index| &keys[*index]);
     let mut turns = vec![0; keys.len()];

@@ -7,7 +7,7 @@ use microrig_golden::report;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::dice::Stream;
+use crate::support::dice::Stream;
 use crate::{Failure, Outcome, Target};
 
 /// The generator is our own, so that a seed means the same in every release.

@@ -3,6 +3,7 @@
 
 mod cases;
 mod finding;
+mod guided;
 mod protocol;
 mod schedule;
 mod serve;
@@ -26,6 +27,7 @@ use self::cases::Tally;
 pub use self::cases::case_at;
 pub use self::finding::replay;
 use self::finding::{Saved, check_folder, crashed};
+pub use self::guided::assert_passes;
 use self::protocol::{Request, Setback};
 pub use self::schedule::Length;
 use self::schedule::Schedule;
@@ -160,7 +162,7 @@ impl Campaign {
             for sender in std::iter::repeat_n(sender, self.jobs.get()) {
                 scope.spawn(|| work(sender));
             }
-            let last = in_order(results.into_iter()).map(&mut count).find(|goes_on| !matches!(goes_on, Ok(true)));
+            let last = in_order(results.into_iter()).map(&mut count).find(|is_running| !matches!(is_running, Ok(true)));
             ended.store(true, Relaxed);
             last.transpose()
         })?;

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::cases::{Tally, case_at};
 use super::protocol::{ANSWER_MARK, EXIT_OUT_OF_MEMORY, Limits, Request, Setback};
-use crate::subject::Visitor;
+use crate::targets::Visitor;
 use crate::{Error, Failure, Outcome, Subject, Target};
 
 thread_local! {

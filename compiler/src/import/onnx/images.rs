@@ -119,25 +119,25 @@ impl Layer<'_, '_> {
 
     /// Applies an operator that only picks among integers, whether or not they have a scale yet.
     pub(super) fn in_own_scale(&mut self, op: Op, input: &Operand) -> Read<Value> {
-        let input = self.with_meaning(input)?;
+        let input = self.with_unit_scale(input)?;
         self.sketch().moved_by(op, &input.stored)
     }
 
     /// An operand in integers only if the result is to be in the same ones: it lies between their steps.
     fn for_interpolation(&mut self, input: &Operand) -> Read<Operand> {
         match !input.dtype.is_float() || self.ending(false).element == Some(input.stored.element()) {
-            true => self.with_meaning(input),
+            true => self.with_unit_scale(input),
             false => Ok(input.like(input.floats(self.sketch())?)),
         }
     }
 
     /// Gives a scale of 1 to integers that have none.
-    fn with_meaning(&mut self, input: &Operand) -> Read<Operand> {
+    fn with_unit_scale(&mut self, input: &Operand) -> Read<Operand> {
         let has_meaning = input.stored.quantization.is_some() || input.dtype.is_float();
         if has_meaning { Ok(input.clone()) } else { Ok(input.like(input.scaled(self.sketch(), 1.0, 0)?)) }
     }
 
-    pub(super) fn trade_depth(&mut self) -> Read<Operand> {
+    pub(super) fn depth_and_space(&mut self) -> Read<Operand> {
         let input = self.operand(0)?;
         let image = input.arranged(self.sketch(), &channels_last(4))?;
         let is_block_first = self.node.text("mode", "DCR") == "DCR";

@@ -145,7 +145,7 @@ impl<'a> Importer<'a> {
     fn constant(&mut self, name: &str, tensor: Message) -> Read<Value> {
         let (_, array) = tensor::read(tensor, Some(self.folder))?;
         // Many tensors may name one part of another file, so all together have a limit too.
-        self.sketch.allow_for(array.bytes().len())?;
+        self.sketch.raise_limit_by(array.bytes().len())?;
         let value = Value::plain(name, array);
         if value.dtype() == DType::Float64 { self.sketch.convert(&value, FLOAT) } else { Ok(value) }
     }
@@ -199,7 +199,7 @@ impl<'a> Importer<'a> {
     /// An output, with the model's name, type and order of axes.
     fn output(&mut self, name: &'a str) -> Read<Value> {
         self.sketch.begin(name);
-        let value = self.held(name).and_then(|operand| operand.as_stated(&mut self.sketch));
+        let value = self.held(name).and_then(|operand| operand.in_onnx_layout(&mut self.sketch));
         value
             .and_then(|value| self.sketch.name_output(value, name))
             .map_err(|problem| format!("output `{name}`: {problem}"))
@@ -220,7 +220,7 @@ impl<'a> Layer<'a, '_> {
             "MatMul" => self.matmul()?,
             "AveragePool" | "MaxPool" => self.pool()?,
             "Resize" => self.resize()?,
-            "DepthToSpace" | "SpaceToDepth" => self.trade_depth()?,
+            "DepthToSpace" | "SpaceToDepth" => self.depth_and_space()?,
             "QuantizeLinear" => self.quantize()?,
             "DequantizeLinear" => self.dequantize()?,
             "Cast" => self.cast()?,
@@ -269,7 +269,7 @@ impl<'a> Layer<'a, '_> {
         match self.operand(position)? {
             operand if operand.dtype.is_float() => Ok(operand),
             operand if operand.stored.is_known() => Ok(operand
-                .as_stated(self.sketch())
+                .in_onnx_layout(self.sketch())
                 .and_then(|value| self.sketch().relabel(&value, Element::plain(value.dtype())))?
                 .into()),
             operand => Err(format!("it computes with {} as the model runs; cast that to float32 first", operand.dtype)),
@@ -279,11 +279,11 @@ impl<'a> Layer<'a, '_> {
     /// An operand just as the model has it, unless it is left out or empty.
     fn optional(&mut self, position: usize) -> Read<Option<Value>> {
         let operand = self.held(position)?.filter(|operand| operand.stored.elements() > 0);
-        operand.map(|operand| operand.as_stated(self.sketch())).transpose()
+        operand.map(|operand| operand.in_onnx_layout(self.sketch())).transpose()
     }
 
     fn value(&mut self, position: usize) -> Read<Value> {
-        self.required(position)?.as_stated(self.sketch())
+        self.required(position)?.in_onnx_layout(self.sketch())
     }
 
     /// Integers that older operator sets give as an attribute, and newer ones as an operand.

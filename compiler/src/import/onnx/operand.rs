@@ -165,7 +165,7 @@ impl Operand {
     }
 
     /// The tensor just as the model has it.
-    pub fn as_stated(&self, sketch: &mut Sketch) -> Read<Value> {
+    pub fn in_onnx_layout(&self, sketch: &mut Sketch) -> Read<Value> {
         let settled = self.settled(sketch)?;
         let plain = settled.plain(sketch)?;
         match self.dtype {

@@ -21,7 +21,7 @@ pub(super) struct Ending {
 
 impl<'a> Importer<'a> {
     fn scalar(&mut self, name: &'a str) -> Option<(f64, DType)> {
-        let value = self.held(name).ok()?.as_stated(&mut self.sketch).ok()?;
+        let value = self.held(name).ok()?.in_onnx_layout(&mut self.sketch).ok()?;
         Some((value.scalar().ok()?, value.dtype()))
     }
 
@@ -152,7 +152,7 @@ impl Layer<'_, '_> {
         if let Some((scale, zero_point, _)) = self.importer.parameters(self.node).filter(|_| input.dtype.bytes() <= 2) {
             return Ok(Operand::real(input.scaled(self.sketch(), scale, zero_point)?, input.axes));
         }
-        let stated = input.as_stated(self.sketch())?;
+        let stated = input.in_onnx_layout(self.sketch())?;
         let stored = self.sketch().relabel(&stated, Element::plain(input.dtype))?;
         let scaling = Scaling { axis: input.axes.get(scaling.axis).map_or(0, |axis| *axis), ..scaling };
         Ok(Operand { dtype: DType::Float32, scaling: Some(Rc::new(scaling)), ..stored.into() })
@@ -170,7 +170,7 @@ impl Layer<'_, '_> {
                 Ok(Operand::real(input.floats(self.sketch())?, input.axes))
             }
             _ => {
-                let stated = input.as_stated(self.sketch())?;
+                let stated = input.in_onnx_layout(self.sketch())?;
                 let stored = self.sketch().relabel(&stated, Element::plain(stated.dtype()))?;
                 Ok(self.sketch().convert(&stored, Element::plain(dtype))?.into())
             }

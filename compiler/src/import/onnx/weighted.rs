@@ -178,7 +178,7 @@ impl Layer<'_, '_> {
         };
         result = times(sketch, result, alpha)?;
         if let Some(c) = c {
-            let addend = c.as_stated(sketch).and_then(|c| times(sketch, c, beta))?;
+            let addend = c.in_onnx_layout(sketch).and_then(|c| times(sketch, c, beta))?;
             result = sketch.binary(BinaryKind::Add, &result, &addend)?;
         }
         Ok(Operand::real(result, vec![0, 1]))

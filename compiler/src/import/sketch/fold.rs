@@ -73,7 +73,7 @@ impl Sketch {
     }
 
     /// Raises the limit for a constant that has been read, perhaps from another file.
-    pub fn allow_for(&mut self, bytes: usize) -> Read<()> {
+    pub fn raise_limit_by(&mut self, bytes: usize) -> Read<()> {
         self.read_bytes += bytes;
         self.fold_budget += bytes * super::FOLD_GROWTH;
         Some(())

@@ -160,7 +160,7 @@ impl Sketch {
         if id.is_some_and(|id| self.unnamed.contains(&id)) {
             Ok(self.name(value, name))
         } else {
-            self.pass_on(&value, name)
+            self.identity_layer(&value, name)
         }
     }
 
@@ -197,7 +197,7 @@ impl Sketch {
     }
 
     /// The same, but through floats if the graph has no integer kernel for these operands.
-    pub fn apply_somehow(&mut self, op: Op, operands: &[&Value], element: Element) -> Read<Value> {
+    pub fn apply_or_use_floats(&mut self, op: Op, operands: &[&Value], element: Element) -> Read<Value> {
         let is_quantized =
             element.quantization.is_some() || operands.iter().any(|operand| operand.quantization.is_some());
         self.apply(op.clone(), operands, element.clone()).or_else(|refusal| {
@@ -248,14 +248,14 @@ impl Sketch {
     }
 
     /// A layer of this name that only passes a tensor on, for an output that no layer of its own makes.
-    fn pass_on(&mut self, value: &Value, name: &str) -> Read<Value> {
+    fn identity_layer(&mut self, value: &Value, name: &str) -> Read<Value> {
         let passed = self.add_layer(Op::Reshape { shape: value.shape().into() }, &[value], value.element())?;
         Ok(self.name(passed, name))
     }
 
     pub fn finish(mut self, outputs: &[Value]) -> Read<crate::graph::Graph> {
         let mut id = |output: &Value| {
-            let computed = if output.is_known() { self.pass_on(output, &output.name)? } else { output.clone() };
+            let computed = if output.is_known() { self.identity_layer(output, &output.name)? } else { output.clone() };
             self.id(&computed)
         };
         let outputs = outputs.iter().map(&mut id).collect::<Read<Vec<_>>>()?;

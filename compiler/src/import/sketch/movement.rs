@@ -226,7 +226,7 @@ impl Sketch {
         let last = |axis: usize| (image.shape()[1 + axis] - 1) as f32;
         let along = |axis: usize| (0..size[axis]).map(|at| source(axis, at).clamp(0.0, last(axis))).collect();
         self.reserve(&microrig_runtime::TensorType::new(DType::Float32, &[size[0] + size[1]]))?;
-        self.apply_somehow(Op::Resize { positions: [0, 1].map(along) }, &[image], image.element())
+        self.apply_or_use_floats(Op::Resize { positions: [0, 1].map(along) }, &[image], image.element())
     }
 
     pub fn pad(&mut self, value: &Value, amounts: &[[usize; 2]], stored: f32) -> Read<Value> {

@@ -24,7 +24,7 @@ impl Layer<'_, '_> {
             "STRIDED_SLICE" => self.strided_slice(&input),
             "SPACE_TO_DEPTH" => self.integer(0).and_then(|block| self.sketch().space_to_depth(&input, block)),
             "DEPTH_TO_SPACE" => self.integer(0).and_then(|block| self.sketch().depth_to_space(&input, block, true)),
-            "SPACE_TO_BATCH_ND" | "BATCH_TO_SPACE_ND" => self.trade_batch(&input),
+            "SPACE_TO_BATCH_ND" | "BATCH_TO_SPACE_ND" => self.batch_and_space(&input),
             "RESIZE_BILINEAR" | "RESIZE_NEAREST_NEIGHBOR" => self.resize(&input),
             _ => self.move_by_list(&input),
         }
@@ -169,7 +169,7 @@ impl Layer<'_, '_> {
     }
 
     /// The converter makes a dilated convolution of these two and a plain one.
-    fn trade_batch(&mut self, input: &Value) -> Read<Value> {
+    fn batch_and_space(&mut self, input: &Value) -> Read<Value> {
         let (blocks, edges) = (self.operand(1)?.sizes()?, pairs(&self.operand(2)?)?);
         let (count, is_sane) = (blocks.len(), blocks.iter().all(|block| (1..=1024).contains(block)));
         if !is_sane || !(1..=3).contains(&count) || edges.len() != count || input.rank() <= count {

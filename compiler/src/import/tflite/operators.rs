@@ -33,7 +33,7 @@ impl Layer<'_, '_> {
                 operands.push(self.operand(usize::from(name != "SQUARE"))?);
             }
             let element = self.element()?;
-            return Ok(vec![self.sketch().apply_somehow(op, &Vec::from_iter(&operands), element)?]);
+            return Ok(vec![self.sketch().apply_or_use_floats(op, &Vec::from_iter(&operands), element)?]);
         }
         if let Some((_, logic)) = LOGIC.iter().find(|(own, _)| *own == name) {
             let mut operands = self.operands()?;

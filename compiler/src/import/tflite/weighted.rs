@@ -115,6 +115,6 @@ impl Layer<'_, '_> {
             }
         }
         let element = self.element()?;
-        self.sketch().apply_somehow(Op::MatMul { transposed }, &[&a, &b], element)
+        self.sketch().apply_or_use_floats(Op::MatMul { transposed }, &[&a, &b], element)
     }
 }

@@ -3,7 +3,7 @@
 
 use microrig_runtime::{Array, DType, TensorType};
 
-use super::gather::Gather;
+use super::im2col::Im2col;
 use super::results::{Channel, Results};
 use super::{Filters, Machine, Tuning, Weighted};
 use crate::Technique;
@@ -117,9 +117,9 @@ pub(super) fn lower(step: &mut Lowering, tuning: &Tuning, Weighted { geometry, a
         value_type: Type::of(dtype),
         results: Results::new(step, &Channel::all(step.graph, step.node, &filters), activation),
     };
-    let gather = bands.as_ref().map(|geometry| Gather { geometry, source, input });
-    let band_cost = gather.as_ref().map_or(0, |gather| gather.elements() * dtype.bytes() / 2 + 60);
-    let band = gather.map(|gather| (step.scratch("band", dtype, gather.elements()), gather));
+    let im2col = bands.as_ref().map(|geometry| Im2col { geometry, source, input });
+    let band_cost = im2col.as_ref().map_or(0, |im2col| im2col.elements() * dtype.bytes() / 2 + 60);
+    let band = im2col.map(|im2col| (step.scratch("band", dtype, im2col.elements()), im2col));
     // The innermost loop that cores divide is over the blocks of four channels, and then the single channels.
     let (fours, units) = (in_fours / 4, in_fours / 4 + channels - in_fours);
     let unit_cost = pixels * (3 * filters.depth + 16) * channels / units;
@@ -132,7 +132,7 @@ pub(super) fn lower(step: &mut Lowering, tuning: &Tuning, Weighted { geometry, a
     let (blocks, singles) = (own.within(0..fours), own.within(fours..units).shifted(in_fours - fours));
     step.techniques.extend((own.ways > 1).then_some(Technique::SpreadChannels));
     let (output, f) = (step.output().1, &mut step.f);
-    band.iter().for_each(|(band, gather)| gather.clear(f, *band, 0.into(), gather.elements()));
+    band.iter().for_each(|(band, im2col)| im2col.clear(f, *band, 0.into(), im2col.elements()));
     f.each("n", &images, |f, n| {
         f.each("out_y", &lines, |f, y| {
             f.each("strip", &strips, |f, strip| {
@@ -141,8 +141,8 @@ pub(super) fn lower(step: &mut Lowering, tuning: &Tuning, Weighted { geometry, a
                 let count = if width.is_multiple_of(pixels) { pixels.into() } else { Expr::from(width) - first };
                 let count = f.value("pixels", count.min(pixels));
                 let rows = match &band {
-                    Some((band, gather)) => {
-                        gather.window(f, [n, y, strip], *band, 0.into());
+                    Some((band, im2col)) => {
+                        im2col.window(f, [n, y, strip], *band, 0.into());
                         *band
                     }
                     None => {

@@ -4,7 +4,7 @@ mod add;
 mod depthwise;
 mod estimate;
 mod filters;
-mod gather;
+mod im2col;
 mod patches;
 mod product;
 mod pruning;
@@ -40,7 +40,7 @@ impl Weighted {
         let (geometry, groups, activation) = match node.op {
             Op::Conv { window, groups, activation } => {
                 let kernel = [weights.shape()[1], weights.shape()[2]];
-                (lying_down(Geometry::new(input.shape(), output.shape(), kernel, window)), groups, activation)
+                (column_as_row(Geometry::new(input.shape(), output.shape(), kernel, window)), groups, activation)
             }
             Op::Dense { activation, .. } | Op::PackedDense { activation, .. } => {
                 let units = *output.shape().last()?;
@@ -70,7 +70,7 @@ impl Weighted {
 }
 
 /// An image of one column as one of one row, in which the taps of a window lie end to end.
-fn lying_down(mut geometry: Geometry) -> Geometry {
+fn column_as_row(mut geometry: Geometry) -> Geometry {
     if [geometry.input[2], geometry.output[2], geometry.kernel[1]] == [1; 3] {
         let Geometry { input, output, kernel, window } = &mut geometry;
         [input, output].into_iter().for_each(|shape| shape.swap(1, 2));

@@ -3,7 +3,7 @@
 use microrig_runtime::DType;
 
 use super::add::Sum;
-use super::gather::Gather;
+use super::im2col::Im2col;
 use super::patches::{Patches, Picks};
 use super::pruning::Pruned;
 use super::results::{Channel, Results};
@@ -67,13 +67,13 @@ pub(super) fn lower<'a>(step: &mut Lowering<'a>, tuning: &Tuning, layer: Weighte
     let packed = tile.operand(dtype, ready.map_or_else(|| tile.pack(&filters), |ready| ready.bytes().into()));
     let depth = tile.padded(filters.depth);
 
-    let gather = Gather { geometry: &geometry, source, input };
-    let is_direct = gather.is_needless() && picks.is_none() && depth == filters.depth;
+    let im2col = Im2col { geometry: &geometry, source, input };
+    let is_direct = im2col.is_needless() && picks.is_none() && depth == filters.depth;
     for (technique, is_used) in [
         (tile.technique, true),
         (Technique::PackedDense, ready.is_some()),
         (Technique::DirectPatches, is_direct),
-        (Technique::GatheredPatches, !gather.is_needless()),
+        (Technique::GatheredPatches, !im2col.is_needless()),
         (Technique::OverlappedTile, !pixels.is_multiple_of(tile.pixels)),
         (Technique::FilterBatches, live > BATCH),
         (Technique::DeadFilters, constants.is_some()),
@@ -88,7 +88,7 @@ pub(super) fn lower<'a>(step: &mut Lowering<'a>, tuning: &Tuning, layer: Weighte
     let picks = picks.map(|positions| Picks {
         positions: step.table("picks", DType::Int32, &positions),
         count: positions.len(),
-        window: (!gather.is_needless()).then(|| step.scratch("window", dtype, gather.elements())),
+        window: (!im2col.is_needless()).then(|| step.scratch("window", dtype, im2col.elements())),
     });
     let scratch = (!is_direct).then(|| step.scratch("patches", dtype, tile.pixels * depth));
     let sum_type = if dtype.is_float() { dtype } else { DType::Int32 };
@@ -97,7 +97,7 @@ pub(super) fn lower<'a>(step: &mut Lowering<'a>, tuning: &Tuning, layer: Weighte
         pixels,
         channels,
         live,
-        patches: Patches { gather, depth, scratch, picks },
+        patches: Patches { im2col, depth, scratch, picks },
         pairs: tile.is_widened.then(|| step.scratch("pairs", DType::Int32, tile.pixels * depth / 2)),
         filter_size: depth * dtype.bytes() / packed.dtype().bytes(),
         weights: step.constant("weights", packed),
@@ -133,11 +133,11 @@ impl Product<'_> {
 
     /// Divides the tiles, the blocks of filters, or both.
     fn share(&self, step: &mut Lowering, computed: &[Channel]) -> Share {
-        let Tile { pixels: together, filters: block, .. } = self.tile;
+        let Tile { pixels: tile_pixels, filters: block, .. } = self.tile;
         // A last tile that moves back writes pixels of the one before, so those two must be one core's.
-        let tied = if self.pixels.is_multiple_of(together) { 1 } else { 2 };
+        let tied = if self.pixels.is_multiple_of(tile_pixels) { 1 } else { 2 };
         let tiles =
-            Axis { size: self.pixels.div_ceil(together), cost: 20 + together as u64 * self.patches.cost(), tied };
+            Axis { size: self.pixels.div_ceil(tile_pixels), cost: 20 + tile_pixels as u64 * self.patches.cost(), tied };
         let blocks = Axis::new(self.live.div_ceil(block), self.block_cost(self.patches.depth + 6));
         let [tiles, blocks] = step.f.divide_each([("tile", tiles), ("block", blocks)]);
         step.techniques.extend((tiles.ways > 1).then_some(Technique::SpreadTiles));
@@ -167,7 +167,7 @@ impl Product<'_> {
             element_cost: self.block_cost(stride),
             passes: 1,
             fold_cost: cost * block as u64 / 2,
-            adds_floats: self.patches.gather.source.dtype().is_float(),
+            adds_floats: self.patches.im2col.source.dtype().is_float(),
         };
         let is_plain = pixels == 1 && self.constants.is_none() && self.residual.is_none();
         is_plain.then(|| step.teams(Technique::SplitTile, rows))?
@@ -204,17 +204,17 @@ impl Product<'_> {
     }
 
     fn lower(&self, f: &mut Builder, share: &Share) {
-        let (together, channels) = (self.tile.pixels, self.channels);
-        self.patches.clear(f, together);
+        let (tile_pixels, channels) = (self.tile.pixels, self.channels);
+        self.patches.clear(f, tile_pixels);
         f.each("tile", &share.tiles, |f, tile| {
             // The last tile moves back to end at the last pixel, so that no pixels need code of their own.
-            let (start, overlaps) = (tile * together, !self.pixels.is_multiple_of(together));
+            let (start, overlaps) = (tile * tile_pixels, !self.pixels.is_multiple_of(tile_pixels));
             let pixel =
-                f.value("pixel", if overlaps { start.clone().min(self.pixels - together) } else { start.clone() });
-            let (patches, first) = self.patches.make(f, &pixel, together);
-            let mut patches = patches.read(first, together * self.patches.depth);
+                f.value("pixel", if overlaps { start.clone().min(self.pixels - tile_pixels) } else { start.clone() });
+            let (patches, first) = self.patches.make(f, &pixel, tile_pixels);
+            let mut patches = patches.read(first, tile_pixels * self.patches.depth);
             if let Some(pairs) = self.pairs {
-                let count = together * self.patches.depth / 2;
+                let count = tile_pixels * self.patches.depth / 2;
                 f.call(
                     "mr_widen_patches",
                     [pairs.written(0, count), patches, Argument::Int(self.patches.depth.into())],
@@ -235,8 +235,8 @@ impl Product<'_> {
                 f.store(out, i, value);
             };
             match share.channels.clone() {
-                [Expr::Int(0), Expr::Int(_)] => f.range("i", done * channels, (together * channels).into(), add),
-                [first, end] => f.range("patch", done, together.into(), |f, patch| {
+                [Expr::Int(0), Expr::Int(_)] => f.range("i", done * channels, (tile_pixels * channels).into(), add),
+                [first, end] => f.range("patch", done, tile_pixels.into(), |f, patch| {
                     f.range("channel", first, end, |f, channel| add(f, patch * channels + channel))
                 }),
             }

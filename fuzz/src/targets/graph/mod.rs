@@ -1,0 +1,122 @@
+//! The `graph` target: random valid graphs, compiled, run under the sanitizer and compared with the reference by layer.
+
+mod configuration;
+mod draft;
+mod features;
+mod functions;
+mod movement;
+mod numbers;
+mod operators;
+mod oracle;
+mod reductions;
+#[cfg(test)]
+mod regressions;
+mod simplify;
+#[cfg(test)]
+mod tests;
+mod tuned;
+
+use arbitrary::Unstructured;
+use microrig_golden::npy;
+use microrig_sim::Board;
+use serde::{Deserialize, Serialize};
+
+use self::configuration::{Configuration, foreign_command};
+use self::features::Features;
+use crate::support::dice::Dice;
+use crate::support::model::Model;
+use crate::{Error, Outcome, Target};
+
+/// What a campaign of graphs holds fixed. Whatever is left empty varies from batch to batch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GraphSettings {
+    /// The boards to choose among. By default, the generic ones, at times with several cores.
+    pub boards: Vec<Board>,
+    /// The compiler, where `gcc` is the GNU one for each board. By default, that and clang.
+    pub compiler: Option<String>,
+    /// Its flags. By default, an optimisation level and a few common options.
+    pub flags: Vec<String>,
+    /// Whether to use the sanitizer. It is used by default.
+    pub sanitize: bool,
+}
+
+impl Default for GraphSettings {
+    fn default() -> Self {
+        Self { boards: Vec::new(), compiler: None, flags: Vec::new(), sanitize: true }
+    }
+}
+
+impl GraphSettings {
+    /// The compiler and flags that a saved case would run, or with no case these settings, if any is not our choice.
+    pub(crate) fn foreign_command(&self, case: &serde_json::Value) -> Option<String> {
+        match GraphCase::deserialize(case) {
+            Ok(GraphCase { configuration: own, .. }) => foreign_command(Some(&own.compiler), &own.flags),
+            Err(_) => foreign_command(self.compiler.as_deref(), &self.flags),
+        }
+    }
+}
+
+/// A graph, its inputs, and the board, compiler and flags to try it with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GraphCase {
+    configuration: Configuration,
+    model: Model,
+}
+
+/// Tests the compiler, its kernels and the cross compiler on random graphs.
+#[derive(Clone, Debug)]
+pub struct GraphTarget {
+    settings: GraphSettings,
+}
+
+impl GraphTarget {
+    /// The target with these settings.
+    pub fn new(mut settings: GraphSettings) -> Self {
+        if settings.boards.is_empty() {
+            let generic = || Board::all().into_iter().filter(|board| board.is_generic() && board.cores() == 1);
+            // One batch in three gets a cluster of the same core.
+            let clusters = generic().map(|board| board.with_cores(8).expect("a board may have that many"));
+            settings.boards = generic().chain(generic()).chain(clusters).collect();
+        }
+        Self { settings }
+    }
+}
+
+impl Target for GraphTarget {
+    type Case = GraphCase;
+
+    const BATCH: usize = 16;
+    const BYTES: usize = 4096;
+
+    fn generate(&self, configuration: &mut Unstructured, own: &mut Unstructured) -> arbitrary::Result<GraphCase> {
+        let mut dice = Dice(configuration);
+        let configuration = Configuration::choose(&mut dice, &self.settings);
+        Ok(GraphCase { configuration, model: draft::generate(Dice(own), &Features::choose(&mut dice)) })
+    }
+
+    fn run(&self, cases: &[GraphCase]) -> Result<Vec<Outcome>, Error> {
+        let alike = cases.chunk_by(|a, b| a.configuration == b.configuration);
+        Ok(alike.map(oracle::run).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    fn simplifications(&self, case: &GraphCase) -> Vec<GraphCase> {
+        let with_model = |model| GraphCase { model, configuration: case.configuration.clone() };
+        let with_configuration = |configuration| GraphCase { configuration, model: case.model.clone() };
+        let models = simplify::simplifications(&case.model).into_iter().map(with_model);
+        models.chain(case.configuration.simplifications().into_iter().map(with_configuration)).collect()
+    }
+
+    fn size(&self, case: &GraphCase) -> (usize, &'static str) {
+        (case.model.layers().count(), "operator")
+    }
+
+    fn attachments(&self, case: &GraphCase) -> Vec<(String, Vec<u8>)> {
+        let Ok((graph, inputs)) = case.model.build(oracle::NAME) else { return Vec::new() };
+        let inputs = inputs.iter().enumerate().map(|(index, input)| (format!("input_{index}.npy"), npy::encode(input)));
+        // A graph that our compiler refuses, or panics on, has no C.
+        let sources = std::panic::catch_unwind(|| case.configuration.generate(&graph).ok());
+        let texts = sources.ok().flatten().into_iter().flat_map(|sources| sources.portable_files());
+        texts.map(|(name, text)| (name, text.into_bytes())).chain(inputs).collect()
+    }
+}

@@ -1,0 +1,96 @@
+//! The smallest graphs that show each bug that campaigns have found.
+
+use microrig_compiler::graph::{Activation, BinaryKind, Function, Op, PoolKind, Quantization, Window};
+use microrig_golden::{Bench, reference};
+use microrig_runtime::{Array, DType};
+
+use super::*;
+use crate::support::model::{Source, Tensor};
+use crate::support::stored::Value;
+
+fn floats(shape: &[usize], values: &[f32]) -> Value {
+    Value(Array::from_values(DType::Float32, shape, values.iter().copied()).unwrap())
+}
+
+fn layer(op: Op, operands: &[usize]) -> Source {
+    Source::Layer { op, operands: operands.into(), dtype: None }
+}
+
+/// The last tensor is the output.
+fn model(sources: impl IntoIterator<Item = (Source, Option<Quantization>)>) -> Model {
+    let tensor = |(source, quantization)| Tensor { name: "t".into(), quantization, source };
+    let tensors: Vec<_> = sources.into_iter().map(tensor).collect();
+    Model { outputs: vec![tensors.len() - 1], tensors, ..Model::default() }
+}
+
+fn configuration() -> Configuration {
+    Configuration {
+        board: Board::named("cortex-m4").unwrap(),
+        compiler: "gcc".into(),
+        flags: Vec::new(),
+        sanitize: true,
+        keep_inputs: false,
+        pools: Vec::new(),
+        no_fuse: false,
+        cores: 1,
+        schedule: 0,
+    }
+}
+
+fn assert_passes(sources: impl IntoIterator<Item = (Source, Option<Quantization>)>) {
+    let case = GraphCase { configuration: configuration(), model: model(sources) };
+    let outcome = GraphTarget::new(GraphSettings::default()).run(&[case]).unwrap().remove(0);
+    assert_eq!((outcome.failure, outcome.reached_oracle), (None, true));
+}
+
+#[test]
+fn a_window_that_is_wholly_in_the_padding_draws_no_warning() {
+    let window = Window { stride: [3, 1], dilation: [1, 1], padding: [[2, 0], [1, 1]] };
+    let sources = [
+        Source::Input(floats(&[1, 1, 2, 1], &[1.0, 2.0])),
+        Source::Constant(floats(&[1, 1, 2, 1], &[3.0, 4.0])),
+        layer(Op::Conv { window, groups: 1, activation: Activation::NONE }, &[0, 1]),
+    ];
+    assert_passes(sources.map(|source| (source, None)));
+}
+
+#[test]
+fn a_max_pool_skips_a_nan_in_its_first_cell_as_in_any_other() {
+    let window = Window::valid([1, 1], [1, 1]);
+    let sources = [
+        Source::Input(floats(&[1, 1, 3, 1], &[1.0, f32::NAN, 2.0])),
+        layer(Op::Pool { kind: PoolKind::Max, size: [1, 2], window, activation: Activation::NONE }, &[0]),
+    ];
+    assert_passes(sources.map(|source| (source, None)));
+}
+
+#[test]
+fn an_infinity_that_an_activation_holds_leaves_the_drift_as_it_is() {
+    let sources = [
+        Source::Input(floats(&[3], &[f32::NEG_INFINITY, 0.7, 1.9])),
+        layer(Op::Binary { kind: BinaryKind::Add, activation: Activation::RELU }, &[0, 0]),
+        layer(Op::Softmax { beta: 1.0 }, &[1]),
+        layer(Op::Map(Function::Clamp(Activation::RELU)), &[2]),
+    ];
+    let (graph, inputs) = model(sources.map(|source| (source, None))).build("graph").unwrap();
+    let right = reference::run(&graph, &inputs).unwrap().remove(0).value;
+    let Value(rounded_otherwise) =
+        floats(&[3], &right.values().map(|value| (value as f32).next_up()).collect::<Vec<_>>());
+    let configuration = configuration();
+    let sources = configuration.generate(&graph).unwrap();
+    let module = configuration.toolchain(&[]).build_together(&[sources]).unwrap().remove(0);
+    let checked = Bench::new(&configuration.board).check(&graph, &module, &inputs, &[Some(rounded_otherwise)]).unwrap();
+    assert_eq!((checked.run.mismatch, checked.run.fault), (None, None));
+}
+
+#[test]
+fn a_rounding_that_tips_an_integer_over_is_no_mismatch() {
+    // In single precision the sum stays 1. Exactly, it is the next float, which is half of the scale.
+    let (small, scale) = (f32::EPSILON / 2.0, 2f32.next_up());
+    assert_passes([
+        (Source::Input(floats(&[1, 3], &[1.0, small, small])), None),
+        (Source::Constant(floats(&[1, 3], &[1.0; 3])), None),
+        (layer(Op::Dense { keep_dims: false, activation: Activation::NONE }, &[0, 1]), None),
+        (layer(Op::Map(Function::Convert), &[2]), Some(Quantization::per_tensor(scale, 0))),
+    ]);
+}

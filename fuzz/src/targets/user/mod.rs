@@ -1,0 +1,174 @@
+//! The user's own model, module or C function: a search of its inputs for a fault or a difference.
+
+mod domain;
+mod function;
+mod search;
+mod settings;
+
+use std::time::Duration;
+
+use arbitrary::Unstructured;
+use microrig_compiler::graph::Graph;
+use microrig_golden::{Bench, npy};
+use microrig_runtime::{Array, Module, Program, grouped};
+use serde::{Deserialize, Serialize};
+
+pub use self::function::{Call, Parameter};
+use self::search::{Space, elements};
+use self::settings::Code;
+pub use self::settings::UserSettings;
+use crate::support::dice::Dice;
+use crate::support::stored::Value;
+use crate::support::verdict::judge;
+use crate::{Error, Outcome, Target};
+
+/// A function that never returns should cost a second, not minutes.
+const MAX_INSTRUCTIONS_OF_A_CALL: u64 = 100_000_000;
+/// How many elements of each input a message lists.
+const SHOWN_ELEMENTS: usize = 8;
+
+/// A value for each input. The code and the model are in the [`UserSettings`] that a finding keeps beside it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UserCase(Vec<Value>);
+
+enum Loaded {
+    Module(Module, Option<Graph>),
+    Function(Call, Vec<Program>),
+}
+
+/// Searches the inputs of the user's own code.
+pub struct UserTarget {
+    bench: Bench,
+    code: Loaded,
+    /// Each input's name in messages, and its values.
+    inputs: Vec<(String, Space)>,
+}
+
+fn damaged() -> Error {
+    Error::Input(
+        "the inputs do not suit the code; give each input its own type, or use a finding as it was saved".into(),
+    )
+}
+
+impl UserTarget {
+    /// Links the code again, unless it is damaged or a search of it could show nothing.
+    pub fn new(settings: UserSettings) -> Result<Self, Error> {
+        let UserSettings { sanitize, max_instructions, tolerance, board, code } = settings;
+        let mut bench = Bench::new(&board);
+        (bench.sanitize, bench.max_instructions, bench.tolerance) = (sanitize, max_instructions, tolerance);
+        let (code, inputs): (_, Vec<_>) = match code {
+            Code::Module { manifest, program, sources, inputs, reference } => {
+                let graph = reference.map(|model| model.build(&manifest.name)).transpose()?.map(|(graph, _)| graph);
+                let files = sources.into_iter().map(|(name, text)| (name, text.as_bytes().into())).collect();
+                let module = Module::new(*manifest, program.link(&board)?, files)?;
+                let manifest = module.manifest();
+                let names = manifest.inputs.iter().map(|buffer| format!("input `{}`", manifest.buffers[*buffer].name));
+                let inputs = names.zip(inputs).collect();
+                (Loaded::Module(module, graph), inputs)
+            }
+            Code::Function { programs, .. } if programs.is_empty() => return Err(damaged()),
+            Code::Function { call, .. } if call.has_nothing_to_compare() => {
+                let problem =
+                    "the two functions have nothing to compare; give an out: or inout: argument, or --compare-result";
+                return Err(Error::Input(problem.into()));
+            }
+            Code::Function { call, programs } => {
+                bench.max_instructions.get_or_insert(MAX_INSTRUCTIONS_OF_A_CALL);
+                let spaces = call.parameters.iter().filter_map(Parameter::space).cloned();
+                let inputs = call.names().into_iter().zip(spaces).collect();
+                let programs = programs.iter().map(|program| program.link(&board)).collect::<Result<_, _>>()?;
+                (Loaded::Function(call, programs), inputs)
+            }
+        };
+        if inputs.is_empty() {
+            return Err(Error::Input("there are no inputs to search; give a function's with --arg".into()));
+        }
+        if inputs.iter().all(|(_, space)| space.is_sound()) { Ok(Self { bench, code, inputs }) } else { Err(damaged()) }
+    }
+
+    fn run_one(&self, case: &UserCase) -> Result<Outcome, Error> {
+        let values = case.arrays();
+        if !values.iter().map(Array::tensor_type).eq(self.inputs.iter().map(|(_, space)| &space.tensor_type)) {
+            return Err(damaged());
+        }
+        let mut outcome = match &self.code {
+            Loaded::Module(module, Some(graph)) => judge(&self.bench.check(graph, module, &values, &[])?),
+            Loaded::Module(module, None) => judge(&self.bench.check_for_faults(module, &values)?),
+            Loaded::Function(call, programs) => call.run(&self.bench, programs, &values)?,
+        };
+        outcome.coverage.insert(format!("board:{}", self.bench.board.name()));
+        if let Some(failure) = &mut outcome.failure {
+            let described = self.inputs.iter().zip(&values);
+            failure
+                .message
+                .extend(described.map(|((name, space), value)| format!("\n   = {name} {}", describe(space, value))));
+        }
+        Ok(outcome)
+    }
+}
+
+/// A value in words, which are few once it is shrunk.
+fn describe(space: &Space, value: &Array) -> String {
+    let (dtype, bits, marked) = (value.dtype(), elements(value), space.marked(value));
+    if value.shape().is_empty() {
+        return format!("is {}", domain::text(dtype, bits[0]));
+    }
+    let element = |at: &usize| format!("{} at {:?}", domain::text(dtype, bits[*at]), value.tensor_type().index_of(*at));
+    let shown = marked.iter().take(SHOWN_ELEMENTS).map(element).collect::<Vec<_>>().join(", ");
+    let plainest = domain::text(dtype, space.domain.plainest(dtype));
+    match marked.len() {
+        0 => format!("is all {plainest}"),
+        1..=SHOWN_ELEMENTS => format!("is all {plainest} but for {shown}"),
+        count => format!("is all {plainest} but for {shown} and {} more", grouped((count - SHOWN_ELEMENTS) as u64)),
+    }
+}
+
+impl UserCase {
+    fn arrays(&self) -> Vec<Array> {
+        self.0.iter().map(|Value(value)| value.clone()).collect()
+    }
+}
+
+impl Target for UserTarget {
+    type Case = UserCase;
+
+    const BATCH: usize = 1;
+    const BYTES: usize = 1024;
+    // The instruction limit ends every run, and a large model honestly takes long.
+    const PATIENCE: Duration = Duration::from_secs(24 * 3600);
+    const MEMORY_BYTES: u64 = 16 << 30;
+
+    fn generate(&self, _: &mut Unstructured, own: &mut Unstructured) -> arbitrary::Result<UserCase> {
+        Ok(UserCase(self.inputs.iter().map(|(_, space)| Value(space.generate(&mut Dice(own)))).collect()))
+    }
+
+    fn run(&self, cases: &[UserCase]) -> Result<Vec<Outcome>, Error> {
+        cases.iter().map(|case| self.run_one(case)).collect()
+    }
+
+    fn simplifications(&self, case: &UserCase) -> Vec<UserCase> {
+        let mut simpler = Vec::new();
+        for (index, ((_, space), Value(value))) in self.inputs.iter().zip(&case.0).enumerate() {
+            simpler.extend(space.simplifications(value).into_iter().enumerate().map(|(rank, value)| {
+                let mut case = case.clone();
+                case.0[index] = Value(value);
+                (rank, case)
+            }));
+        }
+        simpler.sort_by_key(|(rank, _)| *rank);
+        simpler.into_iter().map(|(_, case)| case).collect()
+    }
+
+    fn size(&self, case: &UserCase) -> (usize, &'static str) {
+        let marked = self.inputs.iter().zip(&case.0).map(|((_, space), Value(value))| space.marked(value).len());
+        (marked.sum(), "non-zero value")
+    }
+
+    fn attachments(&self, case: &UserCase) -> Vec<(String, Vec<u8>)> {
+        let file = |(index, Value(value)): (usize, &Value)| (format!("input_{index}.npy"), npy::encode(value));
+        match &self.code {
+            Loaded::Module(..) => case.0.iter().enumerate().map(file).collect(),
+            Loaded::Function(call, _) => call.attachments(&case.arrays()),
+        }
+    }
+}
