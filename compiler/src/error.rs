@@ -1,5 +1,7 @@
 //! Why a model could not be compiled.
 
+use crate::plan::{Refusal, Violation};
+
 /// Why a model could not be compiled.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -15,7 +17,7 @@ pub enum Error {
     Pools(String),
     /// The checker refused a user's memory plan.
     #[error("the memory plan is refused: {0}")]
-    Plan(Box<crate::plan::Violation>),
+    Plan(Box<Violation>),
     /// The machine lacks a program.
     #[error("cannot run `{program}`: {cause}; {remedy}")]
     MissingTool {
@@ -39,4 +41,18 @@ pub enum Error {
     /// One of the compiler's own checkers refused what an earlier stage made.
     #[error("a bug in microrig's compiler: {0}; please report it with the model")]
     Bug(String),
+}
+
+impl Error {
+    /// Why the memory plan could not be made.
+    pub(crate) fn of_placement(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Pools(problem) => Self::Pools(problem),
+            Refusal::UsersPlan(violation) => Self::Plan(violation),
+            Refusal::OurPlan(violation) => Self::Bug(violation.to_string()),
+            Refusal::TooLarge(bytes) => {
+                Self::InvalidGraph(format!("the model's arena of {bytes} bytes is past the limit of 1 GiB"))
+            }
+        }
+    }
 }

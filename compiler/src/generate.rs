@@ -7,11 +7,11 @@ use microrig_runtime::manifest::{Buffer, Manifest, Signature, State, Step, Stora
 use microrig_runtime::{Array, Module, TensorType, files};
 use microrig_sim::Board;
 
+use crate::c_names::identifier;
 use crate::graph::{Graph, Op, TensorId};
 use crate::loops::{self, Function};
-use crate::lower::{Lowered, Needs, Operand, Tuning, lower};
-use crate::plan::place_buffers;
-use crate::plan::{Plan, Problem};
+use crate::lower::{Lowered, Operand, Tuning, lower};
+use crate::plan::{Needs, Plan, Preferences, Problem, place_buffers};
 use crate::{Error, Options, Technique, emit, passes};
 
 /// A model as C, before the cross compiler.
@@ -50,7 +50,7 @@ impl Sources {
 
     /// The start of every symbol and file name.
     pub(crate) fn prefix(&self) -> String {
-        emit::identifier(&self.manifest.name)
+        identifier(&self.manifest.name)
     }
 
     /// Adds the constants as portable C to a module built from these sources, so that its C is complete when saved.
@@ -82,7 +82,7 @@ pub fn generate(graph: &Graph, board: &Board, options: &Options) -> Result<Sourc
     }
     let tuning = Tuning::new(&graph, board, options.cores as usize);
     let graph = passes::pack_dense(graph, &tuning)?;
-    let prefix = emit::identifier(graph.name());
+    let prefix = identifier(graph.name());
     let mut manifest = Manifest::new(graph.name(), board, &format!("{prefix}_run"), Signature::Arena);
     manifest.cores = options.cores;
     let mut generator = Generator {
@@ -102,7 +102,9 @@ pub fn generate(graph: &Graph, board: &Board, options: &Options) -> Result<Sourc
         let layers = manifest.steps.iter().map(|step| &manifest.buffers[step.outputs[0]].name);
         bodies.iter().zip(layers).try_for_each(|(function, layer)| verify(function, layer))?;
     }
-    let (problem, plan) = place_buffers(&mut manifest, &needs, board, options)?;
+    manifest.keeps_inputs = options.keep_inputs;
+    let preferences = Preferences { pools: &options.pools, planner: &options.planner };
+    let (problem, plan) = place_buffers(&mut manifest, &needs, board, preferences).map_err(Error::of_placement)?;
     let stored = manifest.outputs.split_off(manifest.outputs.len() - states.len());
     let buffers = manifest.inputs.split_off(manifest.inputs.len() - states.len());
     manifest.states = buffers.into_iter().zip(stored).map(|(buffer, stored)| State::new(buffer, stored)).collect();

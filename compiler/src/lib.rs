@@ -3,6 +3,7 @@
 //! [`import`] reads a file into a [`graph::Graph`]. [`generate`] lowers that to loops, plans its memory and writes C.
 //! A [`Toolchain`] compiles the C, and also the user's own code and microTVM's.
 
+mod c_names;
 mod emit;
 mod error;
 mod generate;

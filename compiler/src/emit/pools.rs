@@ -2,7 +2,8 @@
 
 use microrig_runtime::manifest::{Buffer, Manifest, Storage};
 
-use super::{c_type, comment, identifier};
+use super::{c_type, comment};
+use crate::c_names::identifier;
 
 /// Each pool's parameter, the arena's first.
 pub(super) fn names(manifest: &Manifest) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::verify::Violation;
+use super::violation::Violation;
 use super::{Expr, Function, Stmt, Var};
 
 /// Whether an expression is certain to have the same value on every core.

@@ -10,6 +10,7 @@ mod expr;
 mod parts;
 mod unused;
 mod verify;
+mod violation;
 
 use std::ops::Range;
 

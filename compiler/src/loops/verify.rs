@@ -5,29 +5,11 @@
 
 use std::collections::BTreeMap;
 
+use super::violation::Violation;
 use super::{AllReduce, Argument, Buffer, Expr, Function, Operator, Stmt, Type, Var, barriers};
 
 /// The core's number is taken as the counter of a loop around the whole function.
 const CORE: Var = Var(usize::MAX);
-
-/// How a function is malformed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Violation {
-    #[error("`{0}` is used outside its declaration")]
-    OutOfScope(String),
-    #[error("{place} has the type {actual:?}, not {expected:?}")]
-    WrongType { place: String, expected: Type, actual: Type },
-    #[error("`{kernel}` is called with {given} arguments")]
-    WrongArgumentCount { kernel: &'static str, given: usize },
-    #[error("`{0}` is written, but is read-only")]
-    ReadOnly(String),
-    #[error("`{buffer}` has {elements} elements, but is accessed at {index}")]
-    OutOfBounds { buffer: String, index: i64, elements: usize },
-    #[error("{0} is in a loop or a branch that the cores may take differently")]
-    NotByAllCores(&'static str),
-    #[error("an all-reduce has groups of {group} of {cores} cores, {terms} terms, and {combined} combined values")]
-    MalformedAllReduce { group: usize, cores: usize, terms: usize, combined: usize },
-}
 
 /// A constant plus multiples of the counters of loops of fixed length.
 #[derive(Clone, Default)]

@@ -26,6 +26,7 @@ pub(crate) use self::tuned::{Filters, Tuning, can_fuse, dense_layout};
 use crate::Technique;
 use crate::graph::{Graph, Node, Op, Tensor, TensorId};
 use crate::loops::{Buffer, Builder, Function};
+use crate::plan::Needs;
 
 /// What a step reads.
 pub(crate) enum Operand {
@@ -41,19 +42,6 @@ pub(crate) struct Lowered {
     pub function: Option<Function>,
     pub needs: Needs,
     pub techniques: Vec<Technique>,
-}
-
-/// What a step asks of the memory plan.
-#[derive(Default)]
-pub(crate) struct Needs {
-    /// The purpose and type of each buffer that it uses only while it runs.
-    pub scratch: Vec<(&'static str, TensorType)>,
-    /// Its output, scratch and variable operands start at a multiple of this power of two, which is at most 8. With
-    /// 0, each starts at a multiple of its element's size. Constants always do just that.
-    pub alignment: u64,
-    /// The positions of the operands that its output may start at the same address as, if it is no larger. The plan
-    /// decides whether it does.
-    pub overwritable: Vec<usize>,
 }
 
 /// A node that is being lowered.

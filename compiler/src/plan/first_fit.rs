@@ -1,6 +1,6 @@
 //! Places items in a given order, each in the lowest gap of the first pool that has one.
 
-use super::search::{Item, Items, Places};
+use super::items::{Item, Items, Places};
 
 /// With more pairs of buffers live together than this allows, the work would grow with the square of their number.
 const MAX_PAIRS_PER_BUFFER: usize = 64;

@@ -4,6 +4,7 @@
 
 mod checker;
 mod first_fit;
+mod items;
 mod placement;
 mod pools;
 mod search;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::checker::{Step, Violation, check};
-pub(crate) use self::placement::place_buffers;
+pub(crate) use self::placement::{Needs, Preferences, Refusal, place_buffers};
 pub use self::search::search;
 
 /// The name of the pool that every model has. It lies in the board's first RAM region, with the stack.

@@ -6,39 +6,69 @@ use microrig_runtime::manifest::{self, Buffer, Manifest, Storage};
 use microrig_runtime::{TensorType, grouped};
 use microrig_sim::Board;
 
-use super::{ARENA, Plan, Planner, Problem, Request, Violation, check, pools, search};
-use crate::lower::Needs;
-use crate::{Error, Options};
+use super::{ARENA, Plan, Planner, Pool, Problem, Request, Violation, check, pools, search};
+
+/// What a step asks of the memory plan.
+#[derive(Default)]
+pub(crate) struct Needs {
+    /// The purpose and type of each buffer that it uses only while it runs.
+    pub scratch: Vec<(&'static str, TensorType)>,
+    /// Its output, scratch and variable operands start at a multiple of this power of two, which is at most 8. With
+    /// 0, each starts at a multiple of its element's size. Constants always do just that.
+    pub alignment: u64,
+    /// The positions of the operands that its output may start at the same address as, if it is no larger. The plan
+    /// decides whether it does.
+    pub overwritable: Vec<usize>,
+}
+
+/// What the user has said about the plan.
+#[derive(Clone, Copy)]
+pub(crate) struct Preferences<'a> {
+    pub pools: &'a [Pool],
+    pub planner: &'a Planner,
+}
+
+/// Why buffers could not be placed.
+pub(crate) enum Refusal {
+    /// A pool makes no sense for the board, or the pools are too small.
+    Pools(String),
+    /// The checker refused the user's plan.
+    UsersPlan(Box<Violation>),
+    /// The checker refused our own.
+    OurPlan(Box<Violation>),
+    /// The plan takes this many bytes, which is past the limit.
+    TooLarge(u64),
+}
 
 /// Plans the pools, checks the plan, and writes it into the manifest. `needs` has an entry for each step.
 pub(crate) fn place_buffers(
     manifest: &mut Manifest,
     needs: &[Needs],
     board: &Board,
-    options: &Options,
-) -> Result<(Problem, Plan), Error> {
-    manifest.keeps_inputs = options.keep_inputs;
+    preferences: Preferences,
+) -> Result<(Problem, Plan), Refusal> {
     let (mut problem, request_of) = planning_problem(manifest, needs);
-    problem.pools = pools::resolve(options, board)?;
-    let plan = match &options.planner {
+    problem.pools = pools::resolve(preferences.pools, preferences.planner, board).map_err(Refusal::Pools)?;
+    let plan = match preferences.planner {
         Planner::Search => search(&problem),
         Planner::Given(plan) => plan.clone(),
         Planner::Custom(planner) => planner(&problem),
     };
-    check(&problem, &plan).map_err(|violation| match (&options.planner, violation) {
-        (Planner::Search, Violation::OverCapacity { pool, bytes, capacity }) if pool == ARENA => Error::Pools(format!(
-            "the best plan found needs an arena of {} bytes, and it may take {}; no plan's pools take less than {} \
+    check(&problem, &plan).map_err(|violation| match (preferences.planner, violation) {
+        (Planner::Search, Violation::OverCapacity { pool, bytes, capacity }) if pool == ARENA => {
+            Refusal::Pools(format!(
+                "the best plan found needs an arena of {} bytes, and it may take {}; no plan's pools take less than {} \
              together; raise a bound, or add a pool",
-            grouped(bytes),
-            grouped(capacity),
-            grouped(problem.lower_bound())
-        )),
-        (Planner::Search, violation) => Error::Bug(violation.to_string()),
-        (_, violation) => Error::Plan(Box::new(violation)),
+                grouped(bytes),
+                grouped(capacity),
+                grouped(problem.lower_bound())
+            ))
+        }
+        (Planner::Search, violation) => Refusal::OurPlan(Box::new(violation)),
+        (_, violation) => Refusal::UsersPlan(Box::new(violation)),
     })?;
     if plan.bytes() > TensorType::MAX_BYTES as u64 {
-        let problem = format!("the model's arena of {} bytes is past the limit of 1 GiB", plan.bytes());
-        return Err(Error::InvalidGraph(problem));
+        return Err(Refusal::TooLarge(plan.bytes()));
     }
     apply(&problem, &plan, &request_of, board, manifest);
     mark_steps_in_place(manifest, needs);

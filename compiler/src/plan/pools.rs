@@ -6,37 +6,37 @@ use microrig_runtime::{grouped, manifest};
 use microrig_sim::Board;
 
 use super::{ARENA, Planner, Pool};
-use crate::{Error, Options, emit};
+use crate::c_names::identifier;
 
 /// Each is a parameter of the entry function.
 const MAX_POOLS: usize = 8;
 
 /// The pools in order of preference, with the arena last.
-pub(crate) fn resolve(options: &Options, board: &Board) -> Result<Vec<Pool>, Error> {
-    let mut pools = match &options.planner {
+pub(super) fn resolve(asked: &[Pool], planner: &Planner, board: &Board) -> Result<Vec<Pool>, String> {
+    let mut pools = match planner {
         // A plan says which pools it uses, and how much of each.
-        Planner::Given(plan) if options.pools.is_empty() => {
+        Planner::Given(plan) if asked.is_empty() => {
             let bound =
                 |name, bytes| Some(manifest::Pool::room(board, name).map_or(bytes, |room| room.end - room.start));
             plan.pools.iter().map(|(name, bytes)| Pool::new(name, bound(name, *bytes))).collect()
         }
-        _ => options.pools.clone(),
+        _ => asked.to_vec(),
     };
     if !pools.iter().any(|pool| pool.name == ARENA) {
         pools.push(Pool::new(ARENA, None));
     }
     if pools.len() > MAX_POOLS {
-        return Err(Error::Pools(format!("a model has at most {MAX_POOLS} pools, the arena among them")));
+        return Err(format!("a model has at most {MAX_POOLS} pools, the arena among them"));
     }
     pools.sort_by_key(|pool| pool.name == ARENA);
     let mut in_c = BTreeSet::new();
     for pool in &mut pools {
         let name = pool.name.clone();
-        let refuse = |problem: String| Error::Pools(format!("pool `{name}` {problem}"));
+        let refuse = |problem: String| format!("pool `{name}` {problem}");
         if name.is_empty() || name.contains(char::is_control) {
-            return Err(Error::Pools("a pool's name must be one line of text".into()));
+            return Err("a pool's name must be one line of text".into());
         }
-        if !in_c.insert(emit::identifier(&name).to_uppercase()) {
+        if !in_c.insert(identifier(&name).to_uppercase()) {
             return Err(refuse("is given twice, or has the same name in C as another; rename one".into()));
         }
         if name != ARENA {

@@ -4,35 +4,15 @@
 use std::cmp::Reverse;
 
 use super::first_fit::FirstFit;
+use super::items::{Item, Items, MAX_BYTES, Places, UNBOUNDED, merge};
 use super::sweep::{Direction, sweep};
 use super::{Plan, Problem};
 
-/// Sizes and alignments are cut to this, so that no sum overflows. The checker refuses what comes of a larger one.
-const MAX_BYTES: u64 = 1 << 38;
-pub(super) const UNBOUNDED: u64 = 1 << 62;
 const BISECTIONS: usize = 10;
 /// The search for an order makes about this many visits to buffers, within the limits on its rounds.
 const VISITS: usize = 2_000_000;
 const MIN_ROUNDS: usize = 16;
 const MAX_ROUNDS: usize = 200;
-
-/// A buffer, or a run of buffers that each overwrite the one before.
-#[derive(Clone, Copy)]
-pub(super) struct Item {
-    pub bytes: u64,
-    pub alignment: u64,
-    pub first: usize,
-    pub last: usize,
-}
-
-pub(super) struct Items {
-    pub items: Vec<Item>,
-    /// Each request by itself, and the index of its item.
-    pub buffers: Vec<(Item, usize)>,
-}
-
-/// A pool's index and an offset, for each item.
-pub(super) type Places = Vec<(usize, u64)>;
 
 /// Plans a problem. The same problem always gets the same plan.
 ///
@@ -88,36 +68,6 @@ fn live_bytes(problem: &Problem) -> impl Fn(usize) -> u64 {
         let ended = ended[..ended.partition_point(|(last, _)| *last < step)].last();
         begun.map_or(0, |(_, total)| *total).saturating_sub(ended.map_or(0, |(_, total)| *total))
     }
-}
-
-/// The items, when the steps that `is_wanted` picks work in place if they can.
-fn merge(problem: &Problem, is_wanted: impl Fn(usize) -> bool) -> Items {
-    let (mut items, mut buffers) = (Vec::<Item>::new(), Vec::<(Item, usize)>::new());
-    // For each item, its latest request, and the step in which that took over.
-    let mut holders: Vec<(usize, Option<usize>)> = Vec::new();
-    for (index, request) in problem.requests.iter().enumerate() {
-        let (bytes, alignment) = (request.bytes.min(MAX_BYTES), request.alignment.clamp(1, MAX_BYTES));
-        let (first, last) = (*request.live.start(), *request.live.end().max(request.live.start()));
-        let buffer = Item { bytes, alignment, first, last };
-        let is_free = |&(other, item): &(usize, usize)| {
-            let ((holder, since), theirs) = (holders[item], items[item].alignment);
-            holder == other && since != Some(first) && theirs.max(alignment).is_multiple_of(theirs.min(alignment))
-        };
-        let offered = problem.overwritable(index).map(|other| (other, buffers[other].1));
-        match offered.filter(is_free).min_by_key(|(_, item)| items[*item].bytes) {
-            Some((_, item)) if is_wanted(first) => {
-                items[item] = Item { last, alignment: alignment.max(items[item].alignment), ..items[item] };
-                holders[item] = (index, Some(first));
-                buffers.push((buffer, item));
-            }
-            _ => {
-                buffers.push((buffer, items.len()));
-                items.push(buffer);
-                holders.push((index, None));
-            }
-        }
-    }
-    Items { items, buffers }
 }
 
 struct Search<'a> {

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::search::{Item, Places, UNBOUNDED};
+use super::items::{Item, Places, UNBOUNDED};
 
 /// How many gaps to try that alignment may make too small, before taking one that is sure to do.
 const DOUBTFUL_GAPS: usize = 8;

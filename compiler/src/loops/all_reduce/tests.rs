@@ -4,7 +4,7 @@ use microrig_runtime::{Arg, Array, CallError, LoadedModule, Program, Session, Te
 use microrig_sim::{Board, FaultKind};
 
 use super::*;
-use crate::loops::verify::Violation;
+use crate::loops::violation::Violation;
 use crate::loops::{Kernel, verify};
 use crate::{Toolchain, ToolchainOptions, emit};
 

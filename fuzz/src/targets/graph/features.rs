@@ -1,7 +1,6 @@
 //! What the graphs of one batch may hold. With some things left out, the others meet far more often.
 
-use super::operators::{GENERATORS, Generator};
-use crate::support::dice::Dice;
+use crate::support::dice::Stream;
 
 #[derive(Clone, Copy)]
 pub(super) enum Feature {
@@ -37,16 +36,12 @@ pub(super) enum Feature {
 pub(super) struct Features {
     /// A bit for each feature that is off.
     off: u64,
-    pub generators: Vec<Generator>,
 }
 
 impl Features {
-    /// Turns off each feature and each operator with a chance of one in four.
-    pub fn choose(dice: &mut Dice) -> Self {
-        let mut stream = dice.stream();
-        let off = stream.bits() & stream.bits();
-        let generators: Vec<_> = GENERATORS.iter().copied().filter(|_| stream.below(4) > 0).collect();
-        Self { off, generators: if generators.is_empty() { GENERATORS.into() } else { generators } }
+    /// Turns off each feature with a chance of one in four.
+    pub fn choose(stream: &mut Stream) -> Self {
+        Self { off: stream.bits() & stream.bits() }
     }
 
     pub fn has(&self, feature: Feature) -> bool {

@@ -3,18 +3,13 @@
 mod configuration;
 mod draft;
 mod features;
-mod functions;
-mod movement;
-mod numbers;
-mod operators;
+mod generators;
 mod oracle;
-mod reductions;
 #[cfg(test)]
 mod regressions;
 mod simplify;
 #[cfg(test)]
 mod tests;
-mod tuned;
 
 use arbitrary::Unstructured;
 use microrig_golden::npy;
@@ -92,7 +87,10 @@ impl Target for GraphTarget {
     fn generate(&self, configuration: &mut Unstructured, own: &mut Unstructured) -> arbitrary::Result<GraphCase> {
         let mut dice = Dice(configuration);
         let configuration = Configuration::choose(&mut dice, &self.settings);
-        Ok(GraphCase { configuration, model: draft::generate(Dice(own), &Features::choose(&mut dice)) })
+        let mut stream = dice.stream();
+        let features = Features::choose(&mut stream);
+        let generators = generators::choose(&mut stream);
+        Ok(GraphCase { configuration, model: draft::generate(Dice(own), &features, &generators) })
     }
 
     fn run(&self, cases: &[GraphCase]) -> Result<Vec<Outcome>, Error> {

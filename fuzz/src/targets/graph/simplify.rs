@@ -3,7 +3,7 @@
 use microrig_compiler::graph::{Activation, Op, Rounding, Window, strides};
 use microrig_runtime::Array;
 
-use super::numbers::array;
+use super::draft::array;
 use crate::support::model::{Model, Source};
 use crate::support::stored::Value;
 

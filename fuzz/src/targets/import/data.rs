@@ -6,8 +6,7 @@ use microrig_runtime::manifest::Scaling;
 use microrig_runtime::{Array, DType, TensorType};
 use serde::{Deserialize, Serialize};
 
-use super::oracle::Refusal;
-use super::{Format, Input};
+use super::{Format, Input, Refusal};
 use crate::Failure;
 use crate::support::mutant::Mutant;
 use crate::support::seeds;

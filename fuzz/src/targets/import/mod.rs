@@ -19,6 +19,9 @@ use crate::{Error, Outcome, Target};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ImportTarget;
 
+/// The reader's error, if it refuses the file.
+type Refusal = Option<String>;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Input {
     format: Format,

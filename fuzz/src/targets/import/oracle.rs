@@ -7,7 +7,7 @@ use microrig_golden::{npy, reference, seeded_inputs};
 use microrig_runtime::{Array, DType, Session, TensorType};
 use microrig_sim::Board;
 
-use super::{Format, Input, data};
+use super::{Format, Input, Refusal, data};
 use crate::Failure;
 use crate::support::trace::{Trace, require};
 
@@ -35,9 +35,6 @@ pub fn check(input: &Input, trace: &mut Trace) -> Result<(), Failure> {
     }
     Ok(())
 }
-
-/// The reader's error, if it refuses the file.
-pub type Refusal = Option<String>;
 
 fn model(name: &str, file: &[u8], trace: &mut Trace) -> Result<Refusal, Failure> {
     let summary = import::summarize(name, file);

@@ -2,8 +2,7 @@
 
 use arbitrary::{Result, Unstructured};
 
-use super::kernel::Kernel;
-use super::{Call, Handle, PLATFORMS, Script, SessionSettings, Setup, Step, Watch};
+use super::{Call, Handle, Kernel, PLATFORMS, Script, SessionSettings, Setup, Step, Watch};
 
 /// Counting back from the end, this picks the newest handle.
 const NEWEST: u8 = 0;

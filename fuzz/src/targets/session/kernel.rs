@@ -2,29 +2,9 @@
 
 use microrig_runtime::{Abi, Arg, Section, Tensor};
 use microrig_sim::FaultKind;
-use serde::{Deserialize, Serialize};
 
-use super::Watch;
 use super::model::{ALIGNMENT, Call, Refusal};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kernel {
-    Count,
-    Add,
-    Bump,
-    Reverse,
-    PackedSum,
-    Scalars,
-    Overrun,
-    WriteInput,
-    WriteConstant,
-    Leak,
-    DoubleFree,
-    UseAfterFree,
-    Spin,
-    Recurse,
-}
+use super::{Kernel, Watch};
 
 /// The arguments of `scalars`. Their order makes each ABI pad registers and the stack.
 fn scalars(number: i32) -> ([i32; 4], [i64; 3]) {

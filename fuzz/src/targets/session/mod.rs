@@ -13,12 +13,31 @@ use microrig_runtime::{Linker, Program, Section};
 use microrig_sim::{Arch, Board};
 use serde::{Deserialize, Serialize};
 
-use self::kernel::Kernel;
 use crate::support::elf::{self, Binding, Kind, Object, Part};
 use crate::support::seeds;
 use crate::support::shrink::shorter_lists;
 use crate::support::trace::Trace;
 use crate::{Error, Outcome, Target};
+
+/// A function of seeds/kernels.c.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kernel {
+    Count,
+    Add,
+    Bump,
+    Reverse,
+    PackedSum,
+    Scalars,
+    Overrun,
+    WriteInput,
+    WriteConstant,
+    Leak,
+    DoubleFree,
+    UseAfterFree,
+    Spin,
+    Recurse,
+}
 
 /// What the `session` target varies.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -9,8 +9,7 @@ use std::sync::Arc;
 use microrig_runtime::{Progress, Section, SectionBytes};
 use microrig_sim::FaultKind;
 
-use super::kernel::Kernel;
-use super::{PROGRAM_SECTIONS, Setup};
+use super::{Kernel, PROGRAM_SECTIONS, Setup};
 
 /// Every tensor and workspace block starts at a multiple of this.
 pub const ALIGNMENT: u64 = 8;

@@ -3,10 +3,7 @@
 use microrig_compiler::graph::{Activation, BinaryKind, Op, limits, strides};
 use microrig_runtime::DType;
 
-use super::draft::Draft;
-use super::features::Feature;
-use super::numbers::array;
-use super::operators::{factors, partner};
+use super::{Draft, Feature, array, factors, partner};
 
 pub(super) fn reshape(draft: &mut Draft, input: usize) -> Option<usize> {
     let (elements, rank) = (draft.value(input).tensor_type().elements(), draft.dice.within(0..=5));

@@ -1,8 +1,11 @@
 //! Grows a random model layer by layer, with each tensor's value at hand so that no layer is left constant.
 
+mod numbers;
+
 use microrig_compiler::graph::{BinaryKind, Element, Op, Quantization, Rounding};
 use microrig_runtime::{Array, DType};
 
+pub(super) use self::numbers::array;
 use super::features::{Feature, Features};
 use crate::support::dice::Dice;
 use crate::support::model::{Model, Source, Tensor, evaluate};
@@ -37,19 +40,24 @@ const AWKWARD_NAMES: &[&str] = &[
     "model/conv2d/BiasAdd;model/conv2d/Conv2D;model/batch_normalization/FusedBatchNormV3;model/activation/Relu6;model/1",
 ];
 
+/// Gives the new layer, or nothing if its choices did not make a good one.
+pub(super) type Generator = fn(&mut Draft, usize) -> Option<usize>;
+
 pub(super) struct Draft<'a, 'b> {
     pub dice: Dice<'a, 'b>,
     features: &'a Features,
+    generators: &'a [Generator],
     tensors: Vec<Tensor>,
     values: Vec<Array>,
     pub states: Vec<[usize; 2]>,
     rounding: Rounding,
 }
 
-pub(super) fn generate<'a>(dice: Dice<'a, '_>, features: &'a Features) -> Model {
+pub(super) fn generate<'a>(dice: Dice<'a, '_>, features: &'a Features, generators: &'a [Generator]) -> Model {
     let mut draft = Draft {
         dice,
         features,
+        generators,
         tensors: Vec::new(),
         values: Vec::new(),
         states: Vec::new(),
@@ -157,7 +165,7 @@ impl Draft<'_, '_> {
         } else {
             latest
         };
-        let result = self.dice.pick(&self.features.generators)(self, input);
+        let result = self.dice.pick(self.generators)(self, input);
         if result.is_none() {
             self.tensors.truncate(count);
             self.values.truncate(count);

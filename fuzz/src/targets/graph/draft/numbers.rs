@@ -3,18 +3,28 @@
 use microrig_compiler::graph::{Activation, Element, Quantization, limits};
 use microrig_runtime::{Array, DType};
 
-use super::draft::Draft;
-use super::features::Feature;
-use super::tuned::pruned;
+use super::{Draft, Feature};
+use crate::support::dice::Stream;
 
 const SPECIAL_FLOATS: &[f64] = &[f64::INFINITY, f64::NEG_INFINITY, f64::NAN, -0.0, 1e-40];
 
-pub(super) fn array(dtype: DType, shape: &[usize], element: impl FnMut(usize) -> f64) -> Array {
+pub(in crate::targets::graph) fn array(dtype: DType, shape: &[usize], element: impl FnMut(usize) -> f64) -> Array {
     Array::from_values(dtype, shape, (0..shape.iter().product()).map(element)).expect("the count is the shape's own")
 }
 
 fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits(((127 + exponent) as u32) << 23)
+}
+
+/// The same weights with some whole filters, and some inputs of every filter, at their zero point.
+fn pruned(weights: &Array, zero: i32, stream: &mut Stream) -> Array {
+    let (shape, elements) = (weights.shape(), weights.tensor_type().elements());
+    let [filters, inputs] = [shape[0], shape[shape.len() - 1]].map(|count| {
+        let share = stream.below(4);
+        (0..count).map(|_| stream.below(4) < share).collect::<Vec<_>>()
+    });
+    let is_dead = |at: usize| filters[at / (elements / filters.len())] || inputs[at % inputs.len()];
+    array(weights.dtype(), shape, |at| if is_dead(at) { zero.into() } else { weights.value(at) })
 }
 
 impl Draft<'_, '_> {

@@ -3,10 +3,7 @@
 use microrig_compiler::graph::{BinaryKind, Element, Function, Op, ReduceKind, Relation, limits};
 use microrig_runtime::DType;
 
-use super::draft::Draft;
-use super::features::Feature;
-use super::numbers::array;
-use super::operators::partner;
+use super::{Draft, Feature, array, partner};
 
 pub(super) fn binary(draft: &mut Draft, input: usize) -> Option<usize> {
     use BinaryKind::*;

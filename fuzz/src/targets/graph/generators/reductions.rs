@@ -2,7 +2,7 @@
 
 use microrig_compiler::graph::{Op, PoolKind, Window};
 
-use super::draft::Draft;
+use super::Draft;
 use super::functions::{arg_max, normalize, reduce, softmax};
 
 /// A new input of this one's type.

@@ -3,22 +3,7 @@
 use microrig_compiler::graph::{BinaryKind, Function, Layout, Op, PoolKind, Window, limits};
 use microrig_runtime::{Array, DType};
 
-use super::draft::{CHANNELS, Draft};
-use super::features::Feature;
-use super::numbers::array;
-use super::operators::{image, window};
-use crate::support::dice::Stream;
-
-/// The same weights with some whole filters, and some inputs of every filter, at their zero point.
-pub(super) fn pruned(weights: &Array, zero: i32, stream: &mut Stream) -> Array {
-    let (shape, elements) = (weights.shape(), weights.tensor_type().elements());
-    let [filters, inputs] = [shape[0], shape[shape.len() - 1]].map(|count| {
-        let share = stream.below(4);
-        (0..count).map(|_| stream.below(4) < share).collect::<Vec<_>>()
-    });
-    let is_dead = |at: usize| filters[at / (elements / filters.len())] || inputs[at % inputs.len()];
-    array(weights.dtype(), shape, |at| if is_dead(at) { zero.into() } else { weights.value(at) })
-}
+use super::{CHANNELS, Draft, Feature, array, image, window};
 
 /// The input, or as often a new image of its type and of this shape.
 fn image_like(draft: &mut Draft, input: usize, shape: [usize; 4]) -> Option<(usize, [usize; 4])> {

@@ -1,23 +1,26 @@
 //! The list of generators, and those of images and matrices. Each adds a layer on a given tensor, with whatever else
 //! that layer needs.
 
+mod functions;
+mod movement;
+mod reductions;
+mod tuned;
+
 use microrig_compiler::graph::{Op, PoolKind, Window};
 
-use super::draft::{CHANNELS, Draft};
+use self::functions::{arg_max, binary, clamp, convert, function, normalize, reduce, select, softmax};
+use self::movement::{concat, gather, pad, reshape, slice, state, transpose};
+use self::reductions::long_reduction;
+use self::tuned::{fusable, packed_dense, usual_conv, usual_depthwise};
+use super::draft::{CHANNELS, Draft, Generator, array};
 use super::features::Feature;
-use super::functions::{arg_max, binary, clamp, convert, function, normalize, reduce, select, softmax};
-use super::movement::{concat, gather, pad, reshape, slice, state, transpose};
-use super::reductions::long_reduction;
-use super::tuned::{fusable, packed_dense, usual_conv, usual_depthwise};
+use crate::support::dice::Stream;
 
 /// Enough for two units on the longest row.
 const MAX_WEIGHTS: usize = 8200;
 
-/// Gives the new layer, or nothing if its choices did not make a good one.
-pub(super) type Generator = fn(&mut Draft, usize) -> Option<usize>;
-
 /// Those with more cases to meet are listed more than once.
-pub(super) const GENERATORS: &[Generator] = &[
+const GENERATORS: &[Generator] = &[
     conv,
     conv,
     conv,
@@ -65,12 +68,19 @@ pub(super) const GENERATORS: &[Generator] = &[
     long_reduction,
 ];
 
+/// The generators of one batch. Each is left out with a chance of one in four.
+pub(super) fn choose(stream: &mut Stream) -> Vec<Generator> {
+    let mut chosen = GENERATORS.to_vec();
+    chosen.retain(|_| stream.below(4) > 0);
+    if chosen.is_empty() { GENERATORS.into() } else { chosen }
+}
+
 fn divisors(number: usize) -> Vec<usize> {
     (1..=number).filter(|divisor| number.is_multiple_of(*divisor)).collect()
 }
 
 /// A shape of this rank, which is at least 1, with so many elements.
-pub(super) fn factors(draft: &mut Draft, mut elements: usize, rank: usize) -> Vec<usize> {
+fn factors(draft: &mut Draft, mut elements: usize, rank: usize) -> Vec<usize> {
     let mut shape = Vec::new();
     for axes_left in (2..=rank).rev() {
         let mut sizes = divisors(elements);
@@ -83,7 +93,7 @@ pub(super) fn factors(draft: &mut Draft, mut elements: usize, rank: usize) -> Ve
 }
 
 /// The tensor, reshaped if it is not an image.
-pub(super) fn image(draft: &mut Draft, input: usize) -> Option<(usize, [usize; 4])> {
+fn image(draft: &mut Draft, input: usize) -> Option<(usize, [usize; 4])> {
     if let Ok(shape) = draft.shape(input).try_into() {
         return Some((input, shape));
     }
@@ -93,7 +103,7 @@ pub(super) fn image(draft: &mut Draft, input: usize) -> Option<(usize, [usize; 4
 }
 
 /// A kernel's size and how it moves. Only a convolution may lie wholly in the padding.
-pub(super) fn window(draft: &mut Draft, image: [usize; 2], is_conv: bool) -> ([usize; 2], Window) {
+fn window(draft: &mut Draft, image: [usize; 2], is_conv: bool) -> ([usize; 2], Window) {
     let mut up_to = |feature, most| if draft.sometimes(feature, 2) { draft.dice.within(2..=most) } else { 1 };
     let stride = [3, 4].map(|most| up_to(Feature::Strides, most));
     let dilation = [3, 3].map(|most| up_to(Feature::Dilation, most));
@@ -203,7 +213,7 @@ fn pool(draft: &mut Draft, input: usize) -> Option<usize> {
 }
 
 /// An earlier tensor that passes a test, or the input again, if either is wanted.
-pub(super) fn partner(draft: &mut Draft, input: usize, suits: impl Fn(&Draft, usize) -> bool) -> Option<usize> {
+fn partner(draft: &mut Draft, input: usize, suits: impl Fn(&Draft, usize) -> bool) -> Option<usize> {
     if draft.sometimes(Feature::RepeatedOperands, 5) {
         return Some(input);
     }
