@@ -6,10 +6,10 @@ use microrig_compiler::graph::{Graph, Op, TensorId};
 use microrig_runtime::{Array, Error};
 use serde::{Deserialize, Serialize};
 
-use crate::exercise::Exercise;
 use crate::random::Random;
 use crate::reference::{self, Expected};
 use crate::report::{Comparison, Mismatch, Number, Pattern, Warning};
+use crate::weak_inputs::WeakInputs;
 
 /// How many perturbed runs of the reference measure the drift.
 const DRIFT_RUNS: u64 = 3;
@@ -90,7 +90,7 @@ pub(crate) struct Whole<'a> {
 
 impl<'a> Whole<'a> {
     pub fn new(graph: &'a Graph, inputs: &'a [Array]) -> Result<Self, Error> {
-        let mut exercise = Exercise::new(graph, inputs);
+        let mut exercise = WeakInputs::new(graph, inputs);
         let mut tipping = BTreeMap::new();
         let outputs = reference::run_with(graph, inputs, |node, result| {
             exercise.see(node, &result.value);

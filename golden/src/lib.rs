@@ -5,10 +5,9 @@
 
 mod bench;
 mod compare;
+mod error;
 pub mod examples;
-mod exercise;
 mod fused;
-pub mod limits;
 pub mod npy;
 mod pools;
 mod profile;
@@ -16,11 +15,15 @@ mod random;
 pub mod reference;
 pub mod report;
 mod roundings;
-pub mod shards;
+mod setting_names;
 pub mod suite;
 pub mod tensors;
+mod weak_inputs;
 
 pub use bench::{Bench, CallArgument, Connect, Event, Outcome};
 pub use compare::Tolerance;
+pub use error::Error;
 pub use profile::{Profile, ProfilePart};
 pub use random::seeded_inputs;
+pub use setting_names::SettingNames;
+pub use suite::{limits, shards};

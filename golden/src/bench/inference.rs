@@ -7,8 +7,8 @@ use microrig_sim::FaultKind;
 
 use super::{Bench, Outcome, steps};
 use crate::Profile;
-use crate::pools::{Pool, unused_regions, without_regions};
-use crate::report::{Run, Timeline};
+use crate::pools::{unused_regions, without_regions};
+use crate::report::{Pool, Run, Timeline};
 
 /// A model is not run only to learn its counts, or a stack that has no bound, if it is more work than this.
 pub(super) const MAX_WORK_TO_MEASURE: u64 = 200_000_000;

@@ -1,16 +1,23 @@
 //! The report that every command gives. docs/reports.md describes its JSON. It holds no times, dates or temporary
 //! paths, so the same inputs, toolchain and seed give the same bytes.
+//!
+//! Every type here is a stored format, and nothing here depends on the code that fills it in.
 
 mod campaign;
+mod cost;
+mod excess;
 mod failure;
-mod forms;
 mod load;
 mod memory;
 mod mismatch;
 mod pattern;
 mod pipeline;
+mod pool;
+mod render;
 mod run;
+mod shard;
 mod timeline;
+mod warning;
 
 use std::fmt;
 
@@ -18,16 +25,19 @@ use microrig_runtime::text::printable_json;
 use serde::{Deserialize, Serialize};
 
 pub use self::campaign::{Campaign, Finding};
+pub use self::cost::Cost;
+pub use self::excess::{Excess, LayerCost, Limit};
 pub use self::memory::Memory;
 pub use self::mismatch::{Comparison, Mismatch, Number};
 pub use self::pattern::{Pattern, Plane};
 pub use self::pipeline::{Pipeline, Stage};
+pub use self::pool::Pool;
 pub use self::run::{Layer, Run};
+#[doc(hidden)]
+pub use self::shard::Shard;
+pub use self::shard::ShardRecord;
 pub use self::timeline::{Block, Role, Timeline};
-pub use crate::exercise::{Warning, WarningKind};
-pub use crate::limits::{Cost, Excess, LayerCost, Limit};
-pub use crate::pools::Pool;
-pub use crate::shards::ShardRecord;
+pub use self::warning::{Warning, WarningKind};
 
 /// The version of the report's format.
 pub const FORMAT: u32 = 1;

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use microrig_runtime::{Error, files};
 use serde::Deserialize;
 
+use super::limits::Budgets;
 use super::{data_set, names_in, read_text};
 use crate::Tolerance;
-use crate::limits::Budgets;
 
 pub(super) const FACTS: &str = "case.toml";
 /// Where ONNX's test data has its tolerance, among other things.

@@ -5,8 +5,10 @@
 mod case;
 mod data_set;
 mod find;
+pub mod limits;
 mod recording;
 mod settings;
+pub mod shards;
 
 use std::path::{Path, PathBuf};
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use microrig_runtime::Error;
 use serde::Deserialize;
 
+use super::limits::Budgets;
 use super::read_text;
-use crate::limits::Budgets;
 
 const FORMAT: u32 = 1;
 

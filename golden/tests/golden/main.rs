@@ -1,7 +1,6 @@
 //! The reference against TFLite Micro's answers, and `check` against planted faults.
 
 mod csv;
-mod exercise;
 mod fit;
 mod floats;
 mod images;
@@ -21,3 +20,4 @@ mod support;
 mod tensors;
 mod tuned;
 mod vectors;
+mod weak_inputs;

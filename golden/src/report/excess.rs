@@ -6,8 +6,7 @@ use microrig_runtime::text::one_line;
 use microrig_runtime::{counted, grouped};
 use serde::{Deserialize, Serialize};
 
-use super::Cost;
-use crate::report::Layer;
+use super::{Cost, Layer};
 
 /// How many layers the text names. The report has all that grew.
 const SHOWN_LAYERS: usize = 5;
@@ -56,7 +55,7 @@ pub struct LayerCost {
 }
 
 impl LayerCost {
-    pub(super) fn of(layer: &Layer, cost: Cost) -> Option<Self> {
+    pub(crate) fn of(layer: &Layer, cost: Cost) -> Option<Self> {
         Some(Self { tensor: layer.tensor.clone(), op: layer.op.clone(), before: None, actual: cost.of_layer(layer)? })
     }
 }

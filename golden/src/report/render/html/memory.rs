@@ -3,8 +3,8 @@
 use microrig_runtime::{Section, counted, grouped};
 
 use super::note;
-use crate::report::forms::markup::{Length, Markup, markup};
-use crate::report::forms::share;
+use crate::report::render::markup::{Length, Markup, markup};
+use crate::report::render::share;
 use crate::report::{Block, Layer, Memory, Role, Timeline, Verdict};
 
 const MAX_LABEL_LETTERS: usize = 16;

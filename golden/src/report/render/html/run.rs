@@ -4,8 +4,8 @@ use microrig_runtime::text::shortened;
 use microrig_runtime::{counted, grouped};
 
 use super::{evidence, memory, note, panel, pattern, stages, tile};
-use crate::report::forms::markup::{Length, Markup, markup};
-use crate::report::forms::{COSTS, chief_layers, costs, cycles_of_layers, figure, share};
+use crate::report::render::markup::{Length, Markup, markup};
+use crate::report::render::{COSTS, chief_layers, costs, cycles_of_layers, figure, share};
 use crate::report::{Run, Verdict};
 
 const MAX_LAYERS: usize = 200;

@@ -2,12 +2,11 @@
 //! limits, would come out the same from many a wrong kernel.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use microrig_compiler::graph::{Function, Graph, Node, Op, Tensor, TensorId};
 use microrig_runtime::Array;
-use microrig_runtime::text::one_line;
-use serde::{Deserialize, Serialize};
+
+use crate::report::{Warning, WarningKind};
 
 /// Fewer elements than this may be all alike by chance.
 const MIN_ELEMENTS: usize = 8;
@@ -18,47 +17,8 @@ const SATURATED: f64 = 0.9;
 /// ReLU rightly leaves most elements at 0, so at least this share must be at another limit.
 const SATURATED_APART_FROM_ZERO: f64 = 0.25;
 
-/// What is dull about a tensor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum WarningKind {
-    /// All its elements are the same.
-    Constant,
-    /// It is a quantized input that spans only a few steps, as pixels from 0 to 1 do where 0 to 255 is meant.
-    Narrow,
-    /// Nearly all are at its lowest or its highest value.
-    Saturated,
-    /// Nearly all are NaN or infinite.
-    NotFinite,
-}
-
-/// A place where a check's inputs stop exercising the model.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Warning {
-    /// What is wrong there.
-    pub kind: WarningKind,
-    /// The input, or the layer's output.
-    pub tensor: String,
-    /// The same in words.
-    pub message: String,
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "warning: {}", one_line(&self.message))
-    }
-}
-
-impl Warning {
-    fn new(kind: WarningKind, tensor: &str, message: String) -> Self {
-        Self { kind, tensor: tensor.into(), message }
-    }
-}
-
 /// Watches the reference's results, layer by layer.
-pub(crate) struct Exercise<'a> {
+pub(crate) struct WeakInputs<'a> {
     graph: &'a Graph,
     /// The tensors that still carry something of the inputs. Only the layer where that ends is reported.
     lively: BTreeSet<TensorId>,
@@ -73,7 +33,7 @@ fn extremes(value: &Array) -> (f64, f64) {
     value.values().fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)))
 }
 
-impl<'a> Exercise<'a> {
+impl<'a> WeakInputs<'a> {
     pub fn new(graph: &'a Graph, inputs: &[Array]) -> Self {
         let (mut lively, mut warnings) = (BTreeSet::new(), Vec::new());
         // One constant input among several may be a mask or a starting state.

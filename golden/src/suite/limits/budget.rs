@@ -7,8 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Cost, Excess, LayerCost, Limit};
-use crate::report::Run;
+use crate::report::{Cost, Excess, LayerCost, Limit, Run};
 
 /// The most that one cost may be. It is parsed from such as `cycles=2_000_000` or `ram=64KiB`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,8 +12,8 @@ pub(super) struct Markup(String);
 macro_rules! markup {
     ($template:expr $(, $piece:expr)* $(,)?) => {{
         #[allow(unused_imports, reason = "some templates have no pieces")]
-        use $crate::report::forms::markup::Piece;
-        $crate::report::forms::markup::Markup::trusted(format!(concat!($template) $(, ($piece).piece())*))
+        use $crate::report::render::markup::Piece;
+        $crate::report::render::markup::Markup::trusted(format!(concat!($template) $(, ($piece).piece())*))
     }};
 }
 pub(super) use markup;

@@ -6,8 +6,7 @@ use std::path::Path;
 
 use microrig_runtime::{Error, Section, files, grouped};
 
-use super::{Cost, Excess, LayerCost, Limit};
-use crate::report::{Layer, Report, Run};
+use crate::report::{Cost, Excess, Layer, LayerCost, Limit, Report, Run};
 
 /// The runs of an earlier report. Each later run is held to the one of its name and board.
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! Pictures of where a tensor's wrong elements lie.
 
-use crate::report::forms::markup::{Markup, markup};
+use crate::report::render::markup::{Markup, markup};
 use crate::report::{Mismatch, Pattern, Plane};
 
 /// The most pixels of a plane's longer side, of a single row, and of a cell.

@@ -2,13 +2,9 @@
 
 mod baseline;
 mod budget;
-mod cost;
-mod excess;
 
 pub use self::baseline::Baseline;
 pub use self::budget::{Budget, Budgets};
-pub use self::cost::Cost;
-pub use self::excess::{Excess, LayerCost, Limit};
 use crate::report::{Run, Verdict};
 
 /// All that a run's costs are held to.

@@ -1,17 +1,10 @@
-//! Suites and campaigns in parts, for several machines.
-
-mod merge;
+//! Which part of a suite or a campaign a report holds.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-
-pub use self::merge::merge;
-
-/// The setting that is `true` if a campaign of so many cases ends with the first that fails.
-pub const STOP_AT_FIRST: &str = "--stop-at-first";
 
 /// One of several parts of a suite or a campaign that share no case. It is parsed from `I/N`, where I counts from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

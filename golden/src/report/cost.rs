@@ -5,7 +5,7 @@ use std::str::FromStr;
 use microrig_runtime::{Section, counted};
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Layer, Run};
+use super::{Layer, Run};
 
 /// A figure of a run that can be limited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub enum Cost {
 }
 
 impl Cost {
-    pub(super) const ALL: [Self; 5] = [Self::Instructions, Self::Cycles, Self::Ram, Self::Flash, Self::Stack];
+    pub(crate) const ALL: [Self; 5] = [Self::Instructions, Self::Cycles, Self::Ram, Self::Flash, Self::Stack];
 
     /// Its name in flags, settings and reports.
     pub fn key(self) -> &'static str {
@@ -38,12 +38,12 @@ impl Cost {
         }
     }
 
-    pub(super) fn is_in_bytes(self) -> bool {
+    pub(crate) fn is_in_bytes(self) -> bool {
         !matches!(self, Self::Instructions | Self::Cycles)
     }
 
     /// Such as "1,024 bytes of RAM".
-    pub(super) fn amount(self, figure: u64) -> String {
+    pub(crate) fn amount(self, figure: u64) -> String {
         match self {
             Self::Instructions => counted(figure, "instruction"),
             Self::Cycles => counted(figure, "cycle"),
@@ -53,7 +53,7 @@ impl Cost {
     }
 
     /// A run's figure, if it is known. A device that does not count does not measure the stack either.
-    pub(super) fn of_run(self, run: &Run) -> Option<u64> {
+    pub(crate) fn of_run(self, run: &Run) -> Option<u64> {
         let has_stack = run.memory.stack_is_bound || run.instructions.is_some();
         match self {
             Self::Instructions => run.instructions,
@@ -67,7 +67,7 @@ impl Cost {
         }
     }
 
-    pub(super) fn of_layer(self, layer: &Layer) -> Option<u64> {
+    pub(crate) fn of_layer(self, layer: &Layer) -> Option<u64> {
         match self {
             Self::Instructions => layer.instructions,
             Self::Cycles => layer.cycles,
@@ -78,7 +78,7 @@ impl Cost {
     }
 
     /// The sections that it is the sum of, if there are several.
-    pub(super) fn sections(self) -> &'static [Section] {
+    pub(crate) fn sections(self) -> &'static [Section] {
         match self {
             Self::Ram => {
                 &[Section::Heap, Section::Data, Section::Bss, Section::Args, Section::Workspace, Section::Stack]

@@ -3,8 +3,8 @@
 use microrig_runtime::grouped;
 
 use super::{memory, note, panel};
-use crate::report::forms::markup::{Length, Markup, markup};
-use crate::report::forms::{figure, milliseconds, timing};
+use crate::report::render::markup::{Length, Markup, markup};
+use crate::report::render::{figure, milliseconds, timing};
 use crate::report::{Pipeline, Run, Verdict};
 
 pub(super) fn table(pipeline: &Pipeline) -> Markup {

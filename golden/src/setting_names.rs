@@ -1,0 +1,47 @@
+//! How messages name the settings that they advise.
+
+/// The words for each setting that a message may advise. By default they are the library's own names. A program puts
+/// its flags here, so that its users are told what to type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SettingNames {
+    /// What gives the inputs' files.
+    pub inputs: &'static str,
+    /// What gives the expected outputs' files.
+    pub expected: &'static str,
+    /// The absolute tolerance of a whole model's outputs.
+    pub absolute_tolerance: &'static str,
+    /// How integer layers round. A message puts the value after it.
+    pub rounding: &'static str,
+    /// What compiles each layer as a step of its own.
+    pub no_fusion: &'static str,
+    /// What gives a model pools beside its arena.
+    pub pools: &'static str,
+    /// What whole numbers in a file mean. A message puts the value after it.
+    pub values: &'static str,
+    /// The share of an image that is kept.
+    pub crop: &'static str,
+    /// The values of black and white. A message may put the value after it.
+    pub pixels: &'static str,
+    /// What is subtracted from each pixel.
+    pub mean: &'static str,
+    /// What each pixel is divided by.
+    pub std: &'static str,
+}
+
+impl Default for SettingNames {
+    fn default() -> Self {
+        Self {
+            inputs: "the list of inputs",
+            expected: "the list of expected outputs",
+            absolute_tolerance: "an absolute tolerance",
+            rounding: "rounding",
+            no_fusion: "compiling without fusion",
+            pools: "a pool",
+            values: "values",
+            crop: "crop",
+            pixels: "pixels",
+            mean: "mean",
+            std: "std",
+        }
+    }
+}
