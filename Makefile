@@ -26,11 +26,14 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --release --locked --workspace --all-targets --all-features -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --release --locked --workspace --no-deps
+	.ci/api.py $(or $(CARGO_TARGET_DIR),target)/doc
+	.ci/circles.py
+	python3 -B .ci/test_checks.py
 	.ci/licences
 	python3 -m venv $(PYTHON_TOOLS)
 	$(PYTHON_TOOLS)/bin/pip install --quiet --requirement .ci/requirements.txt
 	$(PYTHON_TOOLS)/bin/ruff check .
-	$(PYTHON_TOOLS)/bin/ruff format --check golden/scripts
+	$(PYTHON_TOOLS)/bin/ruff format --check golden/scripts .ci
 	$(PYTHON_TOOLS)/bin/mypy
 
 # Runs docs/ci/over-ssh against two sshd servers on loopback, and ends one in mid-run.
