@@ -6,6 +6,7 @@ use clap::Args;
 use microrig::plan::{Plan, Planner, Pool};
 use microrig::{CompileError, CompileOptions, Sources, report};
 use microrig_runtime::{counted, files, grouped};
+use microrig_sim::support::{Units, parse_size};
 
 use crate::console::Console;
 use crate::failure::Failure;
@@ -31,14 +32,7 @@ pub struct Memory {
 
 fn pool(text: &str) -> Result<Pool, &'static str> {
     let Some((name, size)) = text.rsplit_once('=') else { return Ok(Pool::new(text, None)) };
-    let (digits, unit) = size.split_at(size.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(size.len()));
-    let unit = match unit {
-        "" => Some(1),
-        "k" | "K" | "KiB" => Some(1 << 10),
-        "M" | "MiB" => Some(1 << 20),
-        _ => None,
-    };
-    let bytes = digits.parse().ok().zip(unit).and_then(|(count, unit)| u64::checked_mul(count, unit));
+    let bytes = parse_size(size, Units::BinaryOrShort);
     Ok(Pool::new(name, Some(bytes.ok_or("write the size in bytes, KiB or MiB, such as 65536 or 64KiB")?)))
 }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use microrig_compiler::graph::{Graph, Op, TensorId};
 use microrig_runtime::{Array, Error};
+use microrig_sim::support::Random;
 use serde::{Deserialize, Serialize};
 
-use crate::random::Random;
 use crate::reference::{self, Expected};
 use crate::report::{Comparison, Mismatch, Number, Pattern, Warning};
 use crate::weak_inputs::WeakInputs;
@@ -183,7 +183,7 @@ impl<'a> Whole<'a> {
         let mut drift = vec![0.0f64; self.outputs.len()];
         let has_floats = self.graph.nodes().iter().any(|node| self.graph[node.output].dtype().is_float());
         for seed in (0..DRIFT_RUNS).filter(|_| has_floats) {
-            let mut random = Random(seed);
+            let mut random = Random::new(seed);
             let perturbed = reference::run_with(self.graph, self.inputs, |node, result| {
                 if let Some(held) = self.tipping.get(&node.output).filter(|_| !may_tip) {
                     result.value = held.clone();

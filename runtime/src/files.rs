@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use microrig_sim::FileKind;
+pub(crate) use microrig_sim::support::atomic_write::folder_of;
+use microrig_sim::support::{FileKind, atomic_write};
 use sha2::{Digest, Sha256};
 
 use crate::Error;
@@ -54,10 +55,10 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<u8>, Error> {
         bytes.reserve_exact(stated as usize + 1);
         file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     }
-    match stated.max(bytes.len() as u64) <= MAX_FILE_BYTES {
-        true => Ok(bytes),
-        false => Err(Error::file(path, "the file is past the limit of 1 GiB")),
+    if stated.max(bytes.len() as u64) > MAX_FILE_BYTES {
+        return Err(Error::file(path, "the file is past the limit of 1 GiB"));
     }
+    Ok(bytes)
 }
 
 /// The text of a source file that debug information names, if it is an ordinary file of a plausible size.
@@ -66,21 +67,16 @@ pub fn read_source(path: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&read(path).ok()?).into_owned())
 }
 
-/// The folder that a path lies in.
-pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 /// Writes a file so that it is never seen half-written. Missing folders are created, and a link is followed.
 pub fn write(path: impl AsRef<Path>, bytes: &[u8]) -> Result<(), Error> {
     let path = path.as_ref();
-    crate::whole::write(path, bytes).map_err(|error| Error::file(path, format_args!("cannot write it: {error}")))
+    atomic_write::write(path, bytes).map_err(|error| Error::file(path, format_args!("cannot write it: {error}")))
 }
 
 /// Puts a folder in the place of another beside it, in one step. What `target` held, if anything, is then in `new`.
 pub fn put_folder(new: &Path, target: &Path) -> Result<(), Error> {
     let spare = new.with_extension("old");
-    let put = if target.exists() { crate::whole::replace_folder(new, target, &spare) } else { fs::rename(new, target) };
+    let put = if target.exists() { atomic_write::replace_folder(new, target, &spare) } else { fs::rename(new, target) };
     // The spare name is used only on a system that cannot exchange two folders.
     let put = put.map(|()| drop(fs::rename(&spare, new)));
     put.map_err(|error| Error::file(target, format_args!("cannot replace this folder: {error}")))
@@ -88,5 +84,5 @@ pub fn put_folder(new: &Path, target: &Path) -> Result<(), Error> {
 
 /// The SHA-256 of some bytes, in hexadecimal.
 pub fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(bytes))
 }

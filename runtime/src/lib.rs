@@ -17,8 +17,6 @@ mod module;
 pub mod pipeline;
 mod read_log;
 mod session;
-pub mod text;
-mod whole;
 
 pub use allocator::{Allocator, NotAllocated};
 pub use array::{Array, DType, TensorType};
@@ -28,6 +26,8 @@ pub use executor::Executor;
 pub use fault::{Fault, Frame};
 pub use firmware::{Firmware, FirmwareExit, Host};
 pub use layout::{Section, SectionBytes};
+#[doc(hidden)]
+pub use microrig_sim::support::{counted, grouped, text};
 pub use module::{GpuKernel, GpuModule, Module, manifest};
 pub use read_log::ReadLog;
 pub use session::{
@@ -36,15 +36,3 @@ pub use session::{
 
 /// The instruction limit for code whose work is not known.
 pub const DEFAULT_MAX_INSTRUCTIONS: u64 = 10_000_000_000;
-
-/// A number with commas between its thousands, as messages and tables print it.
-pub fn grouped(number: u64) -> String {
-    let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
-}
-
-/// A count with its unit, such as "1 byte" or "8,000 bytes".
-pub fn counted(number: u64, unit: &str) -> String {
-    format!("{} {unit}{}", grouped(number), if number == 1 { "" } else { "s" })
-}

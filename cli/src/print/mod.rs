@@ -11,6 +11,7 @@ use microrig::{Array, Board, Outcome, Profile, Section, Verdict};
 use microrig_golden::tensors::top_classes;
 use microrig_runtime::text::one_line;
 use microrig_runtime::{counted, grouped};
+pub use microrig_sim::support::format_size as size;
 
 pub use self::stages::pipeline;
 pub use self::table::Table;
@@ -21,12 +22,6 @@ const SHOWN_VALUES: usize = 10;
 const SHOWN_CLASSES: usize = 5;
 const SHOWN_WARNINGS: usize = 3;
 const SHOWN_LINES: usize = 12;
-
-/// A size in the largest unit that divides it.
-pub fn size(bytes: u64) -> String {
-    let unit = [(20, "MiB"), (10, "KiB")].into_iter().find(|(power, _)| bytes.trailing_zeros() >= *power);
-    unit.map_or_else(|| counted(bytes, "byte"), |(power, unit)| format!("{} {unit}", bytes >> power))
-}
 
 fn share(part: u64, whole: u64) -> String {
     format!("{:.1}%", part as f64 * 100.0 / whole.max(1) as f64)

@@ -3,6 +3,8 @@
 
 use std::cmp::Reverse;
 
+use microrig_sim::support::Random;
+
 use super::first_fit::FirstFit;
 use super::items::{Item, Items, MAX_BYTES, Places, UNBOUNDED, merge};
 use super::sweep::{Direction, sweep};
@@ -161,7 +163,7 @@ impl<'a> Search<'a> {
     fn improve_order(&mut self) {
         let Some(visits) = self.first_fit.as_ref().map(FirstFit::visits) else { return };
         let rounds = (VISITS / visits.max(1)).clamp(MIN_ROUNDS, MAX_ROUNDS);
-        let mut random = Random(0);
+        let mut random = Random::new(0);
         let (mut places, mut turns) = (Places::new(), Vec::new());
         for round in 0..rounds {
             // The goal may be out of reach, so every other stretch of rounds aims only to beat the best.
@@ -173,7 +175,7 @@ impl<'a> Search<'a> {
             }
             for (index, turn) in turns.iter_mut().enumerate() {
                 if self.end(&places, index) > limit {
-                    *turn = random.below(*turn + 1);
+                    *turn = random.bits() % (*turn + 1);
                 }
             }
             turns = spaced_ranks(&turns);
@@ -193,14 +195,4 @@ fn spaced_ranks(keys: &[impl Ord]) -> Vec<u64> {
     let mut turns = vec![0; keys.len()];
     (1..).zip(order).for_each(|(rank, index)| turns[index] = rank << 8);
     turns
-}
-
-/// A linear congruential generator, with Knuth's constants.
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, limit: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        ((u128::from(self.0) * u128::from(limit)) >> 64) as u64
-    }
 }

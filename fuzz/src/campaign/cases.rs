@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use arbitrary::Unstructured;
 use microrig_golden::report;
+use microrig_sim::support::Random;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::support::dice::Stream;
 use crate::{Failure, Outcome, Target};
 
 /// The generator is our own, so that a seed means the same in every release.
 fn random_bytes(key: [u64; 3], length: usize) -> Vec<u8> {
-    let mut stream = Stream::keyed(&key);
+    let mut stream = Random::keyed(&key);
     let mut bytes = vec![0; length.next_multiple_of(8)];
     bytes.chunks_exact_mut(8).for_each(|word| word.copy_from_slice(&stream.bits().to_le_bytes()));
     bytes.truncate(length);

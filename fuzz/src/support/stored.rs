@@ -1,7 +1,5 @@
 //! Bytes and tensors as they are kept in a case.
 
-use std::fmt::Write;
-
 use microrig_runtime::{Array, TensorType};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -12,18 +10,14 @@ pub(crate) struct Bytes(pub Vec<u8>);
 
 impl Serialize for Bytes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut text = String::with_capacity(2 * self.0.len());
-        self.0.iter().try_for_each(|byte| write!(text, "{byte:02x}")).map_err(serde::ser::Error::custom)?;
-        serializer.serialize_str(&text)
+        serializer.serialize_str(&hex::encode(&self.0))
     }
 }
 
 impl<'de> Deserialize<'de> for Bytes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let digit = |digit: Option<&u8>| char::from(*digit?).to_digit(16);
-        let byte = |pair: &[u8]| Some((digit(pair.first())? << 4 | digit(pair.get(1))?) as u8);
-        let bytes: Option<_> = String::deserialize(deserializer)?.as_bytes().chunks(2).map(byte).collect();
-        bytes.map(Self).ok_or_else(|| D::Error::custom("bytes must be pairs of hexadecimal digits"))
+        let bytes = hex::decode(String::deserialize(deserializer)?);
+        bytes.map(Self).map_err(|_| D::Error::custom("bytes must be pairs of hexadecimal digits"))
     }
 }
 

@@ -8,8 +8,7 @@ use microrig_compiler::graph::{
     Activation, BinaryKind, Graph, GraphBuilder, Op, PoolKind, Quantization, ReduceKind, TensorId, Window,
 };
 use microrig_runtime::{Array, DType, TensorType};
-
-use crate::random::Random;
+use microrig_sim::support::Random;
 
 /// The standard deviation of integers drawn evenly from -127 to 127.
 const WEIGHT_SPREAD: f32 = 73.6;
@@ -22,7 +21,7 @@ struct Network {
 }
 
 pub(super) fn resnet18() -> Result<Graph, Error> {
-    let mut net = Network { graph: GraphBuilder::new("resnet18"), random: Random(18) };
+    let mut net = Network { graph: GraphBuilder::new("resnet18"), random: Random::new(18) };
     let image = net.graph.input(
         "image",
         TensorType::new(DType::Int8, &[1, 224, 224, 3]),

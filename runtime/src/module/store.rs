@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Component, Path};
 
+use microrig_sim::support::atomic_write;
 use serde::{Deserialize, Serialize};
 
 use super::Module;
 use super::manifest::Manifest;
 use crate::files::{self, folder_of, sha256};
 use crate::pipeline::Pipeline;
-use crate::{Error, SectionBytes, whole};
+use crate::{Error, SectionBytes};
 
 const FORMAT: u64 = 1;
 pub(crate) const MANIFEST: &str = "manifest.json";
@@ -168,10 +169,10 @@ pub(crate) fn replace_folder(
     }
     let attempt = || -> std::io::Result<()> {
         fs::create_dir_all(folder_of(&target))?;
-        let staging = tempfile::Builder::new().prefix(whole::STAGING_PREFIX).tempdir_in(folder_of(&target))?;
+        let staging = tempfile::Builder::new().prefix(atomic_write::STAGING_PREFIX).tempdir_in(folder_of(&target))?;
         let (new, old) = (staging.path().join("new"), staging.path().join("old"));
-        contents.iter().try_for_each(|(name, bytes)| whole::write(&new.join(name), bytes))?;
-        if exists { whole::replace_folder(&new, &target, &old) } else { fs::rename(&new, &target) }
+        contents.iter().try_for_each(|(name, bytes)| atomic_write::write(&new.join(name), bytes))?;
+        if exists { atomic_write::replace_folder(&new, &target, &old) } else { fs::rename(&new, &target) }
     };
     attempt().map_err(failed)
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use microrig_sim::support::Random;
+
 /// The period of a fill that varies. It is 8 times a prime, so that buffers a whole number of pages apart differ.
 const PERIOD: usize = 8 * 1021;
 static NOISE: [u8; PERIOD] = noise(0, 0);
@@ -9,12 +11,15 @@ static NAN_NOISE: [u8; PERIOD] = noise(u32::MAX, 0xfff8_0000);
 
 /// Pseudo-random words, with some bits flipped and then some set.
 const fn noise(flipped: u32, set: u32) -> [u8; PERIOD] {
-    let (mut bytes, mut state, mut at) = ([0; PERIOD], 1u64, 0);
+    let mut random = Random::new(1);
+    let mut bytes = [0; PERIOD];
+    let mut word = 0;
+    let mut at = 0;
     while at < PERIOD {
         if at % 4 == 0 {
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            word = (random.bits() as u32 ^ flipped) | set;
         }
-        bytes[at] = (((state >> 32) as u32 ^ flipped) | set).to_le_bytes()[at % 4];
+        bytes[at] = word.to_le_bytes()[at % 4];
         at += 1;
     }
     bytes

@@ -18,7 +18,7 @@ fn signatures() -> Vec<String> {
         "fffffffffffffffdf",     // ... but not once a double has gone to the stack
         "ffffffffffiiiiiiifdfd", // RISC-V's floats overflow to general registers, then to the stack
     ];
-    let mut random = Random(7);
+    let mut random = Random::new(7);
     let mut seeded = || (0..1 + random.below(28)).map(|_| ['i', 'l', 'f', 'd', 'p'][random.below(5)]).collect();
     chosen.map(String::from).into_iter().chain((0..16).map(|_| seeded())).collect()
 }

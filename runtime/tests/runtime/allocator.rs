@@ -8,7 +8,7 @@ use crate::support::Random;
 fn agrees_with_a_byte_map_on_seeded_histories() {
     let (mut granted, mut refused) = (0, 0);
     for seed in 0..100 {
-        let mut random = Random(seed);
+        let mut random = Random::new(seed);
         let (start, size) = (random.below(100), random.below(400));
         let mut allocator = Allocator::new(start as u64..(start + size) as u64);
         let (mut taken, mut live) = (vec![false; size], Vec::<(usize, usize)>::new());

@@ -30,7 +30,7 @@ pub fn assert_works(rig: &Rig, cores: u32) {
 
 /// Three rows of negative numbers, and their maxima on every core.
 pub fn row_maxima(rig: &Rig, cores: u32, skipped: i32) -> (Vec<Arg>, Vec<f64>) {
-    let (mut random, cores) = (Random(cores.into()), cores as usize);
+    let (mut random, cores) = (Random::new(cores.into()), cores as usize);
     let input: Vec<_> = (0..3 * cores).map(|_| -1 - random.below(1000) as i32).collect();
     let maxima = input.chunks(cores).flat_map(|row| vec![f64::from(*row.iter().max().unwrap()); cores]).collect();
     let x = rig.session.tensor_from("x", &Array::from_values(DType::Int32, &[3 * cores], input).unwrap()).unwrap();

@@ -10,7 +10,7 @@ const MUTANTS: u64 = 400;
 
 /// A file cut short or with a few bytes changed, mostly in the tables at its two ends.
 fn mutant(file: &[u8], seed: u64) -> Vec<u8> {
-    let (mut random, mut file) = (Random(seed), file.to_vec());
+    let (mut random, mut file) = (Random::new(seed), file.to_vec());
     if seed.is_multiple_of(10) {
         file.truncate(random.below(file.len()));
         return file;

@@ -37,7 +37,7 @@ fn every_board_has_room_in_every_section_by_default() {
 
 #[test]
 fn sizes_that_are_set_are_kept_and_the_rest_share_what_is_left() {
-    let mut random = Random(1);
+    let mut random = Random::new(1);
     for _ in 0..40 {
         let mut asked = Vec::new();
         for section in Section::ALL {

@@ -5,6 +5,7 @@ use std::fmt::{Debug, Display};
 use microrig_runtime::{
     Abi, Arg, Array, CallError, DType, Fault, LoadedModule, Program, Return, Session, SessionBuilder, Tensor,
 };
+pub use microrig_sim::support::Random;
 
 use crate::toolchain::{Build, fixture};
 
@@ -99,18 +100,6 @@ pub fn line(source: &str, marker: &str) -> Option<String> {
     let text = std::fs::read_to_string(fixture(source)).unwrap();
     let index = text.lines().position(|line| line.ends_with(&format!("// {marker}")));
     Some(format!("{source}:{}", 1 + index.unwrap_or_else(|| panic!("{source} has no line marked `{marker}`"))))
-}
-
-/// SplitMix64.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) % bound as u64) as usize
-    }
 }
 
 /// The function and line of each frame of a fault's backtrace.

@@ -17,7 +17,7 @@ use random::Random;
 const LEAST_RUNS: usize = 50;
 
 fn random_firmware(machine: &'static Machine, seed: u64, programs: usize) -> Firmware {
-    let mut random = Random(seed);
+    let mut random = Random::new(seed);
     Firmware::build(machine, |language| (0..programs).map(|_| language.program(&mut random)).collect())
 }
 

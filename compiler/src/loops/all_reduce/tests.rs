@@ -1,6 +1,7 @@
 //! All-reduce is tested by running what it is lowered to, on real machine code under the race detector.
 
 use microrig_runtime::{Arg, Array, CallError, LoadedModule, Program, Session, TensorType};
+use microrig_sim::support::Random;
 use microrig_sim::{Board, FaultKind};
 
 use super::*;
@@ -121,12 +122,8 @@ fn run(
 }
 
 /// Numbers from 0 up to a bound.
-fn random(state: &mut u64, count: usize, bound: u64) -> Vec<i32> {
-    let mut next = || {
-        *state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        ((*state >> 33) % bound) as i32
-    };
-    (0..count).map(|_| next()).collect()
+fn random(state: &mut Random, count: usize, bound: usize) -> Vec<i32> {
+    (0..count).map(|_| state.below(bound) as i32).collect()
 }
 
 /// Every core's result is compared, so one that is not broadcast fails. No two groups have the same data, so one that
@@ -140,7 +137,7 @@ fn every_core_gets_its_own_groups_result_on_one_to_eight_cores_and_inside_loops(
     });
     let shapes: Vec<_> = shapes.collect();
     let functions: Vec<_> = shapes.iter().map(|shape| shape.lowered()).collect();
-    let (program, mut state) = (compile(&functions), 1);
+    let (program, mut state) = (compile(&functions), Random::new(1));
     let rigs: Vec<_> = (1..=8).map(|cores| open(&program, cores, cores as u64)).collect();
     for (shape, function) in shapes.iter().zip(functions.iter().enumerate()) {
         let count = shape.cores * shape.rounds;

@@ -4,10 +4,11 @@ use microrig_compiler::graph::Graph;
 use microrig_compiler::plan::Pool;
 use microrig_compiler::{Error as CompileError, Options, Sources, Toolchain, ToolchainOptions, generate};
 use microrig_sim::Board;
+use microrig_sim::support::Random;
 use serde::{Deserialize, Serialize};
 
 use super::GraphSettings;
-use crate::support::dice::{Dice, Stream};
+use crate::support::dice::Dice;
 
 /// Stands for the GNU cross compiler of whichever board is chosen.
 const GCC: &str = "gcc";
@@ -70,7 +71,7 @@ impl Configuration {
         let board = settings.boards[dice.within(0..=0xffff) % settings.boards.len()].clone();
         let compiler = dice.pick(&[GCC, CLANG]);
         let level = dice.pick(LEVELS);
-        let mut stream = Stream(dice.within(0..=0xffff) as u64);
+        let mut stream = Random::new(dice.within(0..=0xffff) as u64);
         let flags =
             [level].into_iter().chain(OPTIONS.iter().copied().filter(|_| stream.below(6) == 0)).map(String::from);
         let flags = flags.collect();

@@ -1,6 +1,5 @@
 //! What the graphs of one batch may hold. With some things left out, the others meet far more often.
 
-use crate::support::dice::Stream;
 
 #[derive(Clone, Copy)]
 pub(super) enum Feature {
@@ -40,7 +39,7 @@ pub(super) struct Features {
 
 impl Features {
     /// Turns off each feature with a chance of one in four.
-    pub fn choose(stream: &mut Stream) -> Self {
+    pub fn choose(stream: &mut Random) -> Self {
         Self { off: stream.bits() & stream.bits() }
     }
 

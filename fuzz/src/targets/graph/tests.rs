@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use microrig_compiler::Technique;
 use microrig_compiler::graph::{BinaryKind, Function, Op, PoolKind, ReduceKind, Relation, Rounding};
+use microrig_sim::support::Random;
 use microrig_sim::{Region, RegionKind};
 use serde::de::DeserializeOwned;
 
 use super::*;
-use crate::support::dice::Stream;
 
 fn cases(settings: GraphSettings, indices: std::ops::Range<u64>) -> Vec<GraphCase> {
     let target = GraphTarget::new(settings);
     let bytes = |seed: u64| {
-        let mut stream = Stream(seed);
+        let mut stream = Random::new(seed);
         (0..GraphTarget::BYTES).map(|_| stream.bits() as u8).collect::<Vec<_>>()
     };
     let case = |index: u64| {

@@ -7,11 +7,11 @@ use std::time::Duration;
 use microrig_runtime::pipeline::{Item, Pipeline, Stream, StreamError};
 use microrig_runtime::{Array, CallError};
 use microrig_sim::FaultKind;
+use microrig_sim::support::Random;
 
 use super::model::Model;
 use super::{End, Kind, Script, Step};
 use crate::Failure;
-use crate::support::dice;
 use crate::support::trace::{Trace, require};
 
 const MAX_INSTRUCTIONS: u64 = 20_000;
@@ -84,7 +84,7 @@ fn word(end: End, seed: u8) -> u32 {
         End::Parameter(group, at) => [1, group, at],
         _ => [2, 0, 0],
     };
-    dice::Stream::keyed(&[place[0], place[1], place[2], seed].map(u64::from)).bits() as u32
+    Random::keyed(&[place[0], place[1], place[2], seed].map(u64::from)).bits() as u32
 }
 
 /// The names and values of some of the ends that the caller gives.

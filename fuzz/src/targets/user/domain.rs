@@ -1,9 +1,9 @@
 //! The numbers that an element may be. Each is handled as its little-endian bits, so that every `int64` and NaN is exact.
 
 use microrig_runtime::DType;
+use microrig_sim::support::Random;
 use serde::{Deserialize, Serialize};
 
-use crate::support::dice::Stream;
 
 /// The largest input of a model that is held to the reference. Sums of far larger ones overflow in some orders only.
 pub(super) const MODERATE_FLOATS: Domain = Domain::Floats(-65536.0, 65536.0);
@@ -94,7 +94,7 @@ impl Domain {
     }
 
     /// An end, a neighbour of one, or a number at which arithmetic changes its ways.
-    pub fn extreme(self, dtype: DType, stream: &mut Stream) -> u64 {
+    pub fn extreme(self, dtype: DType, stream: &mut Random) -> u64 {
         if let Self::Integers(low, high) = self {
             let power = (1i64 << stream.below(8 * dtype.bytes() - 1)) * stream.pick(&[1, -1]);
             let ends = [low, high, low, high, low.saturating_add(1), high.saturating_sub(1)];
@@ -111,7 +111,7 @@ impl Domain {
     }
 
     /// Any element. `size`, from 0 to 7, is how far from zero it may be; from 4 up an integer may be anywhere.
-    pub fn random(self, dtype: DType, size: usize, stream: &mut Stream) -> u64 {
+    pub fn random(self, dtype: DType, size: usize, stream: &mut Random) -> u64 {
         if let Self::Integers(low, high) = self {
             let (centre, reach) = (0.clamp(low, high), [2, 16, 256, 65536].get(size).copied());
             let (low, high) = reach.map_or((low, high), |reach| {
@@ -165,7 +165,7 @@ mod tests {
 
     #[test]
     fn every_element_is_in_its_range_and_lowering_one_ends() {
-        let mut stream = Stream(0);
+        let mut stream = Random::new(0);
         for ((dtype, domain), round) in domains().flat_map(|each| (0..200).map(move |round| (each, round))) {
             for first in [domain.extreme(dtype, &mut stream), domain.random(dtype, round % 8, &mut stream)] {
                 let chain = std::iter::successors(Some(first), |bits| domain.simpler(dtype, *bits).first().copied());
@@ -181,7 +181,7 @@ mod tests {
 
     #[test]
     fn the_extremes_of_int64_are_exact() {
-        let (domain, mut stream) = (Domain::whole(DType::Int64), Stream(0));
+        let (domain, mut stream) = (Domain::whole(DType::Int64), Random::new(0));
         let seen: Vec<_> = (0..200).map(|_| domain.extreme(DType::Int64, &mut stream) as i64).collect();
         assert!([i64::MIN, i64::MIN + 1, i64::MAX - 1, i64::MAX].iter().all(|end| seen.contains(end)));
     }

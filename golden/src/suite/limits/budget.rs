@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use microrig_sim::support::{Units, parse_size};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::report::{Cost, Excess, LayerCost, Limit, Run};
@@ -14,22 +15,13 @@ use crate::report::{Cost, Excess, LayerCost, Limit, Run};
 pub struct Budget(Cost, u64);
 
 impl Budget {
-    /// `K` and `M` alone are refused: they mean 1,000 to some people and 1,024 to others.
     fn parse(cost: Cost, text: &str) -> Result<Self, String> {
-        let (digits, unit) =
-            text.split_at(text.find(|letter| !matches!(letter, '0'..='9' | '_')).unwrap_or(text.len()));
-        let unit = match (unit.trim_start(), cost.is_in_bytes()) {
-            ("", _) => Some(1),
-            ("KiB", true) => Some(1 << 10),
-            ("MiB", true) => Some(1 << 20),
-            _ => None,
+        let (units, form) = if cost.is_in_bytes() {
+            (Units::Binary, "in bytes, KiB or MiB, such as 65536 or 64KiB")
+        } else {
+            (Units::None, "as a whole number, such as 2_000_000")
         };
-        let most =
-            digits.replace('_', "").parse().ok().zip(unit).and_then(|(count, unit)| u64::checked_mul(count, unit));
-        let form = match cost.is_in_bytes() {
-            true => "in bytes, KiB or MiB, such as 65536 or 64KiB",
-            false => "as a whole number, such as 2_000_000",
-        };
+        let most = parse_size(text, units);
         most.map(|most| Self(cost, most)).ok_or_else(|| format!("write the budget for {} {form}", cost.key()))
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::link::{Failure, Link};
 use crate::DeviceError;
-use crate::gdb::packet::{hex, little_endian, unhex};
+use crate::gdb::packet::little_endian;
 
 /// A longer limit would overflow the clock.
 const MAX_TIMEOUT: Duration = Duration::from_secs(1 << 30);
@@ -201,7 +201,7 @@ impl Connection {
             if is_error(&reply) {
                 return Err(DeviceError::NoMemory { address: at, bytes: wanted as u64 });
             }
-            let bytes = unhex(&reply).filter(|bytes| (1..=wanted).contains(&bytes.len()));
+            let bytes = hex::decode(&reply).ok().filter(|bytes| (1..=wanted).contains(&bytes.len()));
             let bytes = bytes.ok_or_else(|| self.bad_reply(&command, &reply))?;
             into[done..][..bytes.len()].copy_from_slice(&bytes);
             done += bytes.len();
@@ -224,7 +224,7 @@ impl Connection {
         let covered = self.breakpoints.range(address.saturating_sub(1)..address + bytes.len() as u64);
         covered.copied().collect::<Vec<_>>().into_iter().try_for_each(|at| self.remove_breakpoint(at))?;
         for (chunk, at) in bytes.chunks(self.chunk_bytes).zip((address..).step_by(self.chunk_bytes)) {
-            let command = format!("M{at:x},{:x}:{}", chunk.len(), hex(chunk));
+            let command = format!("M{at:x},{:x}:{}", chunk.len(), hex::encode(chunk));
             let kept = match self.ask(&command)? {
                 reply if reply == b"OK" => self.peek(at, chunk.len())?.unwrap_or_default(),
                 reply if is_error(&reply) => Vec::new(),
@@ -241,12 +241,12 @@ impl Connection {
     pub fn register(&mut self, number: u32, bytes: usize) -> Result<u64, DeviceError> {
         let command = format!("p{number:x}");
         let reply = self.ask(&command)?;
-        let value = unhex(&reply).filter(|value| value.len() == bytes);
+        let value = hex::decode(&reply).ok().filter(|value| value.len() == bytes);
         value.map(|value| little_endian(&value)).ok_or_else(|| self.bad_reply(&command, &reply))
     }
 
     pub fn set_register(&mut self, number: u32, bytes: usize, value: u64) -> Result<(), DeviceError> {
-        self.order(&format!("P{number:x}={}", hex(&value.to_le_bytes()[..bytes])))
+        self.order(&format!("P{number:x}={}", hex::encode(&value.to_le_bytes()[..bytes])))
     }
 
     fn remove_breakpoint(&mut self, address: u64) -> Result<(), DeviceError> {

@@ -4,7 +4,7 @@ use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use crate::gdb::packet::{checksum, frame, unhex};
+use crate::gdb::packet::{checksum, frame};
 
 const MAX_PACKET_BYTES: usize = 1 << 20;
 /// How often one packet may be damaged on the way.
@@ -129,7 +129,7 @@ impl Link {
                 byte => body.push(byte),
             }
         }
-        let is_whole = unhex(&[self.byte()?, self.byte()?]) == Some(vec![checksum(&body)]);
+        let is_whole = hex::decode([self.byte()?, self.byte()?]) == Ok(vec![checksum(&body)]);
         self.put(if is_whole { b"+" } else { b"-" })?;
         is_whole.then(|| expand(&body).ok_or(Failure::Garbled("a packet's encoding is broken"))).transpose()
     }

@@ -10,7 +10,7 @@ use gdbstub::stub::state_machine::GdbStubStateMachine as Machine;
 use gdbstub::stub::{DisconnectReason, GdbStub, SingleThreadStopReason};
 
 use super::debuggee::Debuggee;
-use crate::gdb::packet::{frame, hex};
+use crate::gdb::packet::frame;
 
 pub(super) type Reason = SingleThreadStopReason<u64>;
 
@@ -94,7 +94,7 @@ impl Session {
     pub fn report(mut self, debuggee: &mut Debuggee, reason: Reason, line: Option<&str>) -> Result<Self, End> {
         if let Machine::Running(mut running) = self.machine {
             if let Some(line) = line {
-                running.borrow_conn().send(&format!("O{}", hex(format!("{line}\n").as_bytes()))).map_err(lost)?;
+                running.borrow_conn().send(&format!("O{}", hex::encode(format!("{line}\n")))).map_err(lost)?;
             }
             self.machine = running.report_stop(debuggee, reason).map_err(lost)?;
         }

@@ -1,10 +1,10 @@
 //! The numbers in a random model: data, weights, scales and zero points.
 
+use microrig_sim::support::Random;
 use microrig_compiler::graph::{Activation, Element, Quantization, limits};
 use microrig_runtime::{Array, DType};
 
 use super::{Draft, Feature};
-use crate::support::dice::Stream;
 
 const SPECIAL_FLOATS: &[f64] = &[f64::INFINITY, f64::NEG_INFINITY, f64::NAN, -0.0, 1e-40];
 
@@ -17,7 +17,7 @@ fn power_of_two(exponent: i32) -> f32 {
 }
 
 /// The same weights with some whole filters, and some inputs of every filter, at their zero point.
-fn pruned(weights: &Array, zero: i32, stream: &mut Stream) -> Array {
+fn pruned(weights: &Array, zero: i32, stream: &mut Random) -> Array {
     let (shape, elements) = (weights.shape(), weights.tensor_type().elements());
     let [filters, inputs] = [shape[0], shape[shape.len() - 1]].map(|count| {
         let share = stream.below(4);

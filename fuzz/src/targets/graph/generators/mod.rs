@@ -6,6 +6,7 @@ mod movement;
 mod reductions;
 mod tuned;
 
+use microrig_sim::support::Random;
 use microrig_compiler::graph::{Op, PoolKind, Window};
 
 use self::functions::{arg_max, binary, clamp, convert, function, normalize, reduce, select, softmax};
@@ -14,7 +15,6 @@ use self::reductions::long_reduction;
 use self::tuned::{fusable, packed_dense, usual_conv, usual_depthwise};
 use super::draft::{CHANNELS, Draft, Generator, array};
 use super::features::Feature;
-use crate::support::dice::Stream;
 
 /// Enough for two units on the longest row.
 const MAX_WEIGHTS: usize = 8200;
@@ -69,7 +69,7 @@ const GENERATORS: &[Generator] = &[
 ];
 
 /// The generators of one batch. Each is left out with a chance of one in four.
-pub(super) fn choose(stream: &mut Stream) -> Vec<Generator> {
+pub(super) fn choose(stream: &mut Random) -> Vec<Generator> {
     let mut chosen = GENERATORS.to_vec();
     chosen.retain(|_| stream.below(4) > 0);
     if chosen.is_empty() { GENERATORS.into() } else { chosen }

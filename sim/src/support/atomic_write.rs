@@ -4,11 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::files::folder_of;
-
 /// The start of the name of anything that is not yet in its place.
-pub(crate) const STAGING_PREFIX: &str = ".microrig";
+pub const STAGING_PREFIX: &str = ".microrig";
 const MAX_LINKS: usize = 40;
+
+/// The folder that a path lies in.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
 
 /// The ordinary file, or the free name, that a path leads to. A device, a pipe or an open descriptor has none.
 fn replaceable(path: &Path) -> Option<PathBuf> {
@@ -26,7 +29,8 @@ fn replaceable(path: &Path) -> Option<PathBuf> {
     None
 }
 
-pub(crate) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Writes a whole file. Missing folders are created, and a link is followed.
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let Some(path) = replaceable(path) else {
         // Standard output may be a log that has lines already. A reader that has gone away is not our failure.
         let written = File::options().append(true).open(path)?.write_all(bytes);
@@ -56,7 +60,7 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// Puts the folder `new` in the place of `target`, which ends up at `new` or at `spare`.
-pub(crate) fn replace_folder(new: &Path, target: &Path, spare: &Path) -> io::Result<()> {
+pub fn replace_folder(new: &Path, target: &Path, spare: &Path) -> io::Result<()> {
     system::exchange(new, target).or_else(|_| {
         fs::rename(target, spare)?;
         fs::rename(new, target).or_else(|error| fs::rename(spare, target).and(Err(error)))

@@ -1,7 +1,7 @@
-//! What a user's file really holds, and its text. Every reader in every crate asks here, so that a wrong file gets
+//! What a user's file really holds. Every reader in every crate asks here, so that a wrong file gets
 //! the same answer whichever argument it was given as.
 
-use std::borrow::Cow;
+use super::decode_text;
 
 /// A kind of file that its first bytes give away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,33 +139,5 @@ impl FileKind {
             _ => remedy,
         };
         format!("this is {}, not {wanted}; {remedy}", self.name())
-    }
-}
-
-/// A file's text, with no byte-order mark and with `\n` between lines, if it is text. It may be UTF-8, UTF-16 with or
-/// without a mark, or else Latin-1.
-pub fn decode_text(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]));
-        Cow::Owned(char::decode_utf16(units).map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER)).collect())
-    };
-    let text: Cow<str> = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..=0x7f, 0, 1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=0x7f, 0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => {
-            let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-            str::from_utf8(bytes).map_or_else(|_| bytes.iter().map(|byte| char::from(*byte)).collect(), Cow::Borrowed)
-        }
-    };
-    // DOS ends a text file with Ctrl-Z.
-    let body = text.trim_end_matches('\x1a');
-    if body.bytes().any(|byte| byte < b' ' && !byte.is_ascii_whitespace()) {
-        None
-    } else if body.len() < text.len() || body.contains(['\r', '\u{feff}']) {
-        Some(body.replace("\r\n", "\n").replace('\r', "\n").replace('\u{feff}', "").into())
-    } else {
-        Some(text)
     }
 }
