@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -26,7 +27,11 @@ fn frame(body: &str) -> String {
     format!("${body}#{:02x}", body.bytes().fold(0, u8::wrapping_add))
 }
 
-/// An RV32 core whose every run returns at once. Its registers are numbered from 100, with `pc` first.
+/// The numbers of the mock's registers: `pc`, `x0` to `x31`, a vector register of 16 bytes, `mstatus` and `mtvec`.
+const NUMBERS: std::ops::Range<u64> = 100..136;
+const VECTOR: u64 = 133;
+
+/// An RV32 core whose every run returns at once.
 #[derive(Default)]
 struct Core {
     memory: BTreeMap<u64, String>,
@@ -44,7 +49,7 @@ impl Core {
                 let xml = format!(
                     "<target><!-- <reg name='pc' bitsize='8'/> --><feature name='org.gnu.gdb.riscv.cpu'>\
                      <reg bitsize='32' regnum='100' name='PC'></reg>{general}\
-                     <reg name='mstatus' bitsize='32'/><reg name='mtvec' bitsize='32'/></feature></target>"
+                     <reg name='v0' bitsize='128'/><reg name='mstatus' bitsize='32'/><reg name='mtvec' bitsize='32'/></feature></target>"
                 );
                 let part: String = xml.chars().skip(number(4) as usize).take(number(5) as usize).collect();
                 format!("{}{}", if part.is_empty() { "l" } else { "m" }, part.replace('<', "}\x1c"))
@@ -59,6 +64,20 @@ impl Core {
             "p" => self.registers.get(&number(0)).cloned().unwrap_or("00000000".into()),
             "P" => {
                 self.registers.insert(number(0), fields[1].into());
+                "OK".into()
+            }
+            "g" => NUMBERS
+                .map(|number| if number == VECTOR { "x".repeat(32) } else { self.answer(&format!("p{number:x}")) })
+                .collect(),
+            "G" => {
+                let mut rest = fields[0];
+                for number in NUMBERS {
+                    let digits;
+                    (digits, rest) = rest.split_at(if number == VECTOR { 32 } else { 8 });
+                    assert!(!digits.contains('x'));
+                    self.registers.insert(number, digits.into());
+                }
+                assert_eq!(rest, "");
                 "OK".into()
             }
             "c" => {
@@ -76,7 +95,12 @@ impl Core {
 }
 
 /// A server for a [`Core`]. `send` is given each command and the right answer, and gives the bytes to send.
-fn mock(mut send: impl FnMut(&str, String) -> String + Send + 'static) -> String {
+fn mock(send: impl FnMut(&str, String) -> String + Send + 'static) -> String {
+    mock_without(&[], send)
+}
+
+/// The same, which does nothing for commands that start in one of these ways, and answers them with an empty packet.
+fn mock_without(lacked: &'static [&str], mut send: impl FnMut(&str, String) -> String + Send + 'static) -> String {
     serve(move |mut stream| {
         stream.set_nodelay(true).unwrap();
         let (mut input, mut core) = (BufReader::new(stream.try_clone().unwrap()), Core::default());
@@ -89,8 +113,10 @@ fn mock(mut send: impl FnMut(&str, String) -> String + Send + 'static) -> String
                     input.read_until(b'#', &mut packet).and_then(|_| input.read_exact(&mut sum)).unwrap();
                     let packet = String::from_utf8([&packet[..], &sum].concat()).unwrap();
                     let command = &packet[1..packet.len() - 3];
-                    assert!(packet == frame(command) && packet.len() <= PACKET_BYTES, "{packet}");
-                    answer = core.answer(command);
+                    assert_eq!(packet, frame(command));
+                    assert!(packet.len() <= PACKET_BYTES || command.starts_with('G'), "{packet}");
+                    let is_lacked = lacked.iter().any(|start| command.starts_with(start));
+                    answer = if is_lacked { String::new() } else { core.answer(command) };
                     send(command, answer.clone())
                 }
                 _ => continue,
@@ -127,6 +153,54 @@ fn assert_fails(address: &str, words: &str) {
 #[test]
 fn small_packets_short_reads_escapes_and_other_register_numbers_work() {
     exercise(&mock(|_, answer| plainly(&answer)), Duration::MAX).unwrap();
+}
+
+#[test]
+fn without_single_registers_all_are_read_and_written_at_once() {
+    for lacked in [&["p"][..], &["P"], &["p", "P"]] {
+        let (sender, sent) = mpsc::channel();
+        let address = mock_without(lacked, move |command, answer| {
+            sender.send(command.to_string()).unwrap();
+            plainly(&answer)
+        });
+        let mut device = GdbDevice::connect(&address, &virt("rv32imc"), PATIENCE).unwrap();
+        // The last lies after the wide register.
+        let registers = [Register::Pc, Register::General(1), Register::General(31), Register::Status];
+        for (register, value) in registers.into_iter().zip([0x1234_5678, 2, 3, 4]) {
+            device.set_register(register, value).unwrap();
+        }
+        assert_eq!(registers.map(|register| device.register(register).unwrap()), [0x1234_5678, 2, 3, 4]);
+        let tried = sent.try_iter().filter(|command| lacked.iter().any(|start| command.starts_with(start)));
+        assert_eq!(tried.count(), lacked.len(), "each lacking packet is tried once");
+    }
+    exercise(&mock_without(&["p", "P"], |_, answer| plainly(&answer)), PATIENCE).unwrap();
+}
+
+#[test]
+fn a_wrong_answer_for_all_registers_is_an_error_that_says_so() {
+    for (reply, words) in
+        [("", "does not support"), ("E01", "refused"), ("zz", "makes no sense"), ("00000000", "neither alone nor")]
+    {
+        let send = move |command: &str, answer: String| plainly(if command == "g" { reply } else { &answer });
+        assert_fails(&mock_without(&["p", "P"], send), words);
+    }
+}
+
+#[test]
+fn without_software_breakpoints_two_hardware_ones_are_used_and_removed() {
+    let (sender, sent) = mpsc::channel();
+    let address = mock_without(&["Z0", "z0"], move |command, answer| {
+        sender.send(command.to_string()).unwrap();
+        plainly(&answer)
+    });
+    let mut device = GdbDevice::connect(&address, &virt("rv32imc"), PATIENCE).unwrap();
+    device.expect_traps(&[RAM, RAM + 4, RAM + 8]).unwrap();
+    device.set_register(Register::General(1), device.return_address()).unwrap();
+    assert_eq!(device.resume(0).unwrap(), Stop::Returned);
+    drop(device);
+    let kinds: Vec<_> =
+        sent.try_iter().filter(|command| command.starts_with(['Z', 'z'])).map(|command| command[..2].to_owned()).collect();
+    assert_eq!(kinds, ["Z0", "Z1", "Z1", "z1", "z1"]);
 }
 
 #[test]
@@ -180,10 +254,8 @@ fn each_wrong_reply_is_an_error_that_says_so() {
         // This core never stops, and does not heed Ctrl-C.
         ("c", "+".into(), "did not answer"),
     ] {
-        let send = move |asked: &str, answer: String| match asked.starts_with(command) {
-            true => reply.clone(),
-            false => plainly(&answer),
-        };
+        let send =
+            move |asked: &str, answer: String| if asked.starts_with(command) { reply.clone() } else { plainly(&answer) };
         assert_fails(&mock(send), words);
     }
 }

@@ -141,7 +141,7 @@ impl ArmMonitor {
             remote.set(SP, self.base + FRAME)?;
             remote.set(LR, link)?;
             remote.set(Register::Pc, self.base + SET_UP)?;
-            remote.connection.run(&BTreeSet::from([self.return_address(), self.catch_address()]))?;
+            remote.connection.run([self.return_address(), self.catch_address()], &BTreeSet::new())?;
             if remote.get(Register::Pc)? == self.return_address() {
                 return Ok(());
             }

@@ -1,6 +1,6 @@
-//! One held connection to a GDB server, and its commands: memory, registers by number, breakpoints and running.
+//! One held connection to a GDB server, and its commands: memory, breakpoints and running.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::ops::Range;
@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use super::link::{Failure, Link};
 use crate::DeviceError;
-use crate::gdb::packet::little_endian;
 
 /// A longer limit would overflow the clock.
 const MAX_TIMEOUT: Duration = Duration::from_secs(1 << 30);
@@ -41,6 +40,13 @@ impl Drop for Claim {
     }
 }
 
+/// The kinds of breakpoint, by their numbers in `Z` packets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Breakpoint {
+    Software = 0,
+    Hardware = 1,
+}
+
 pub(super) struct Connection {
     link: Link,
     /// After `link`, so that it is given up once the socket is closed.
@@ -49,7 +55,9 @@ pub(super) struct Connection {
     timeout: Duration,
     /// The most memory that fits in one packet.
     chunk_bytes: usize,
-    breakpoints: BTreeSet<u64>,
+    breakpoints: BTreeMap<u64, Breakpoint>,
+    /// The kind that new ones are: software, until the server turns out to have none.
+    kind: Breakpoint,
     /// Once a packet is lost, replies can no longer be matched with commands.
     failure: Option<Failure>,
 }
@@ -92,6 +100,10 @@ fn is_error(reply: &[u8]) -> bool {
     reply.starts_with(b"E.") || (reply.starts_with(b"E") && reply.len() == 3)
 }
 
+fn removal(address: u64, kind: Breakpoint) -> String {
+    format!("z{},{address:x},2", kind as u8)
+}
+
 fn excerpt(text: &[u8]) -> String {
     format!("`{}{}`", text[..text.len().min(40)].escape_ascii(), if text.len() > 40 { "..." } else { "" })
 }
@@ -107,7 +119,8 @@ impl Connection {
             address: address.into(),
             timeout: greeting_time,
             chunk_bytes: 0,
-            breakpoints: BTreeSet::new(),
+            breakpoints: BTreeMap::new(),
+            kind: Breakpoint::Software,
             failure: None,
         };
         let features = this.ask("qSupported").map_err(|error| match this.failure {
@@ -130,7 +143,7 @@ impl Connection {
         DeviceError::Server { address: self.address.clone(), problem: problem.into() }
     }
 
-    fn bad_reply(&self, command: &str, reply: &[u8]) -> DeviceError {
+    pub fn bad_reply(&self, command: &str, reply: &[u8]) -> DeviceError {
         let (command, answer) = (excerpt(command.as_bytes()), excerpt(reply));
         self.error(match reply {
             [] => format!("does not support the command {command}; use a server that does, such as QEMU's"),
@@ -155,13 +168,22 @@ impl Connection {
         })
     }
 
-    fn ask(&mut self, command: &str) -> Result<Vec<u8>, DeviceError> {
+    pub fn ask(&mut self, command: &str) -> Result<Vec<u8>, DeviceError> {
         self.talk(self.timeout, |link| link.send(command).and_then(|()| link.receive()))
     }
 
-    fn order(&mut self, command: &str) -> Result<(), DeviceError> {
-        let reply = self.ask(command)?;
-        if reply == b"OK" { Ok(()) } else { Err(self.bad_reply(command, &reply)) }
+    /// Sends a command whose answer is `OK`.
+    pub fn order(&mut self, command: &str) -> Result<(), DeviceError> {
+        if self.order_if_supported(command)? { Ok(()) } else { Err(self.bad_reply(command, &[])) }
+    }
+
+    /// The same for a command that a server may lack. Says whether this one has it.
+    pub fn order_if_supported(&mut self, command: &str) -> Result<bool, DeviceError> {
+        match &self.ask(command)?[..] {
+            b"OK" => Ok(true),
+            [] => Ok(false),
+            reply => Err(self.bad_reply(command, reply)),
+        }
     }
 
     fn expect_stop(&self, command: &str, reply: &[u8]) -> Result<(), DeviceError> {
@@ -222,7 +244,9 @@ impl Connection {
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), DeviceError> {
         // A server may keep the bytes under a breakpoint, and would later put them back over the new ones.
         let covered = self.breakpoints.range(address.saturating_sub(1)..address + bytes.len() as u64);
-        covered.copied().collect::<Vec<_>>().into_iter().try_for_each(|at| self.remove_breakpoint(at))?;
+        for at in covered.map(|(at, _)| *at).collect::<Vec<_>>() {
+            self.remove_breakpoint(at)?;
+        }
         for (chunk, at) in bytes.chunks(self.chunk_bytes).zip((address..).step_by(self.chunk_bytes)) {
             let command = format!("M{at:x},{:x}:{}", chunk.len(), hex::encode(chunk));
             let kept = match self.ask(&command)? {
@@ -238,30 +262,41 @@ impl Connection {
         Ok(())
     }
 
-    pub fn register(&mut self, number: u32, bytes: usize) -> Result<u64, DeviceError> {
-        let command = format!("p{number:x}");
-        let reply = self.ask(&command)?;
-        let value = hex::decode(&reply).ok().filter(|value| value.len() == bytes);
-        value.map(|value| little_endian(&value)).ok_or_else(|| self.bad_reply(&command, &reply))
-    }
-
-    pub fn set_register(&mut self, number: u32, bytes: usize, value: u64) -> Result<(), DeviceError> {
-        self.order(&format!("P{number:x}={}", hex::encode(&value.to_le_bytes()[..bytes])))
+    fn insert_breakpoint(&mut self, address: u64) -> Result<(), DeviceError> {
+        if self.breakpoints.contains_key(&address) {
+            return Ok(());
+        }
+        if self.kind == Breakpoint::Software && !self.order_if_supported(&format!("Z0,{address:x},2"))? {
+            self.kind = Breakpoint::Hardware;
+        }
+        if self.kind == Breakpoint::Hardware {
+            self.order(&format!("Z1,{address:x},2"))?;
+        }
+        self.breakpoints.insert(address, self.kind);
+        Ok(())
     }
 
     fn remove_breakpoint(&mut self, address: u64) -> Result<(), DeviceError> {
-        self.breakpoints.remove(&address);
-        self.order(&format!("z0,{address:x},2"))
+        let Some(kind) = self.breakpoints.remove(&address) else { return Ok(()) };
+        self.order(&removal(address, kind))
     }
 
-    /// Runs with exactly these breakpoints until the core stops. At the time limit it is halted.
-    pub fn run(&mut self, breakpoints: &BTreeSet<u64>) -> Result<(), DeviceError> {
-        for stale in &self.breakpoints - breakpoints {
-            self.remove_breakpoint(stale)?;
+    /// Runs until the core stops, with a breakpoint at each of the monitor's stops. At the time limit it is halted.
+    ///
+    /// A breakpoint at a trap instruction only saves the exception that it would raise, so `traps` get none of a core's
+    /// few hardware breakpoints.
+    pub fn run(&mut self, stops: [u64; 2], traps: &BTreeSet<u64>) -> Result<(), DeviceError> {
+        let stale = self.breakpoints.keys().filter(|at| !stops.contains(at) && !traps.contains(at));
+        for address in stale.copied().collect::<Vec<_>>() {
+            self.remove_breakpoint(address)?;
         }
-        for new in breakpoints - &self.breakpoints {
-            self.order(&format!("Z0,{new:x},2"))?;
-            self.breakpoints.insert(new);
+        for address in stops {
+            self.insert_breakpoint(address)?;
+        }
+        if self.kind == Breakpoint::Software {
+            for &address in traps {
+                self.insert_breakpoint(address)?;
+            }
         }
         let stop = self.talk(self.timeout, |link| {
             link.send("c")?;
@@ -283,8 +318,8 @@ impl Connection {
 impl Drop for Connection {
     /// Leaves the core halted: a detach would let it run on from wherever it is.
     fn drop(&mut self) {
-        let breakpoints = std::mem::take(&mut self.breakpoints);
-        let remove = |link: &mut Link, at| link.send(&format!("z0,{at:x},2")).and_then(|()| link.receive().map(drop));
-        let _ = self.talk(GRACE_TIME, |link| breakpoints.into_iter().try_for_each(|at| remove(link, at)));
+        for (address, kind) in std::mem::take(&mut self.breakpoints) {
+            let _ = self.talk(GRACE_TIME, |link| link.send(&removal(address, kind)).and_then(|()| link.receive()));
+        }
     }
 }

@@ -14,6 +14,8 @@ const MAX_INCLUDE_DEPTH: usize = 4;
 pub(super) struct Slot {
     pub number: u32,
     pub bytes: usize,
+    /// Its first byte in a `g` or `G` packet, which holds the registers end to end in the order of their numbers.
+    pub offset: usize,
 }
 
 #[derive(Default)]
@@ -21,7 +23,9 @@ pub(super) struct Description {
     /// Nothing if the core is of a family that microrig does not know.
     pub arch: Option<Arch>,
     /// By name in lower case. Those wider than 64 bits are left out.
-    registers: BTreeMap<String, Slot>,
+    numbers: BTreeMap<String, u32>,
+    /// The size of every register, by number.
+    sizes: BTreeMap<u32, usize>,
     next_number: u32,
 }
 
@@ -33,7 +37,9 @@ impl Description {
     }
 
     pub fn find(&self, name: &str) -> Option<Slot> {
-        self.registers.get(name).copied()
+        let number = *self.numbers.get(name)?;
+        let offset = self.sizes.range(..number).map(|(_, bytes)| bytes).sum();
+        Some(Slot { number, bytes: self.sizes[&number], offset })
     }
 
     fn include(
@@ -75,10 +81,10 @@ impl Description {
 
     fn add(&mut self, name: &str, number: Option<&str>, bits: Option<&str>) -> Option<()> {
         let number = number.map_or(Some(self.next_number), |number| number.parse().ok())?;
-        let bytes = bits?.parse::<usize>().ok()?.div_ceil(8);
+        let bytes = bits?.parse::<u16>().ok()?.div_ceil(8).into();
         self.next_number = number.checked_add(1)?;
-        if (1..=8).contains(&bytes) {
-            self.registers.entry(name.to_ascii_lowercase()).or_insert(Slot { number, bytes });
+        if (1..=8).contains(self.sizes.entry(number).or_insert(bytes)) {
+            self.numbers.entry(name.to_ascii_lowercase()).or_insert(number);
         }
         Some(())
     }

@@ -4,6 +4,7 @@ mod arm;
 mod connection;
 mod description;
 mod link;
+mod registers;
 mod remote;
 mod riscv;
 
@@ -72,7 +73,7 @@ fn reserve(board: &Board) -> Result<(Board, u64), DeviceError> {
 /// A microcontroller behind a GDB server, such as QEMU's or a debug probe's.
 ///
 /// The board's flash region must be RAM on the device. Nothing is counted or guarded, and a run is bounded by time.
-/// This has been tested on QEMU only.
+/// This has been tested on QEMU and on mock servers, and not on silicon.
 ///
 /// ```no_run
 /// use microrig_sim::{Board, Device, GdbDevice};
@@ -223,7 +224,7 @@ impl Device for GdbDevice {
             return Ok(stop);
         }
         let catch = self.monitor.catch_address();
-        self.remote.connection.run(&(&self.traps | &BTreeSet::from([self.return_address(), catch])))?;
+        self.remote.connection.run([self.return_address(), catch], &self.traps)?;
         let pc = self.remote.get(Register::Pc)?;
         match self.stop_at(pc) {
             Some(stop) => Ok(stop),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::connection::Connection;
 use super::description::{Description, Slot};
+use super::registers::Registers;
 use crate::gdb::instruction::{self, Preview};
 use crate::gdb::names::{FLOAT_BOX, general_registers, name};
 use crate::{Arch, Board, DeviceError, Fpu, Register, Target};
@@ -12,13 +13,14 @@ pub(super) struct Remote {
     pub connection: Connection,
     pub target: Target,
     description: Description,
+    registers: Registers,
 }
 
 impl Remote {
     pub fn open(address: &str, board: &Board, timeout: Duration) -> Result<Self, DeviceError> {
         let mut connection = Connection::open(address, timeout)?;
         let description = Description::read(&mut connection)?;
-        let remote = Self { connection, target: board.target(), description };
+        let remote = Self { connection, target: board.target(), description, registers: Registers::default() };
         match remote.mismatch() {
             Some(found) => Err(wrong_core(board, &found)),
             None => Ok(remote),
@@ -63,7 +65,7 @@ impl Remote {
 
     pub fn get(&mut self, register: Register) -> Result<u64, DeviceError> {
         let (slot, shift) = self.locate(register)?;
-        let value = self.connection.register(slot.number, slot.bytes)?;
+        let value = self.registers.read(&mut self.connection, slot)?;
         Ok(match (self.target.arch(), register) {
             (Arch::RiscV, Register::Float(_)) if slot.bytes < 8 => value | FLOAT_BOX,
             (Arch::RiscV, Register::Float(_)) => value,
@@ -74,15 +76,19 @@ impl Remote {
 
     pub fn set(&mut self, register: Register, mut value: u64) -> Result<(), DeviceError> {
         let (slot, shift) = self.locate(register)?;
+        let mut banks = Vec::new();
         match (self.target.arch(), register) {
             (Arch::RiscV, Register::General(0)) => return Ok(()),
+            (Arch::Arm, Register::General(13)) => {
+                banks.extend(["msp", "psp"].into_iter().filter_map(|name| self.description.find(name)));
+            }
             (Arch::Arm, Register::Float(_)) if slot.bytes == 8 => {
-                let (pair, mask) = (self.connection.register(slot.number, slot.bytes)?, 0xffff_ffff << shift);
+                let (pair, mask) = (self.registers.read(&mut self.connection, slot)?, 0xffff_ffff << shift);
                 value = pair & !mask | value << shift & mask;
             }
             _ => {}
         }
-        self.connection.set_register(slot.number, slot.bytes, value)
+        self.registers.write(&mut self.connection, slot, &banks, value)
     }
 
     /// Zeroes the general registers, and those of the FPU, which must be on.
@@ -91,7 +97,7 @@ impl Remote {
         let floats = (0..32).map(Register::Float).chain([Register::FloatStatus]);
         let slots = floats.filter_map(|register| self.locate(register).ok());
         for (slot, _) in slots.filter(|(_, shift)| *shift == 0).collect::<Vec<_>>() {
-            self.connection.set_register(slot.number, slot.bytes, 0)?;
+            self.registers.write(&mut self.connection, slot, &[], 0)?;
         }
         Ok(())
     }
@@ -103,12 +109,12 @@ impl Remote {
 
     pub fn control(&mut self, name: &str) -> Result<u64, DeviceError> {
         let slot = self.control_register(name)?;
-        self.connection.register(slot.number, slot.bytes)
+        self.registers.read(&mut self.connection, slot)
     }
 
     pub fn set_control(&mut self, name: &str, value: u64) -> Result<(), DeviceError> {
         let slot = self.control_register(name)?;
-        self.connection.set_register(slot.number, slot.bytes, value)
+        self.registers.write(&mut self.connection, slot, &[], value)
     }
 
     /// What the instruction at `pc` would do with the present registers.

@@ -41,7 +41,7 @@ impl Monitor for RiscVMonitor {
         }
         remote.set_control("mstatus", MSTATUS_FPU_ON)?;
         remote.set(Register::Pc, self.base)?;
-        remote.connection.run(&BTreeSet::from([self.return_address(), self.catch_address()]))
+        remote.connection.run([self.return_address(), self.catch_address()], &BTreeSet::new())
     }
 
     fn recover(&self, remote: &mut Remote, _resumed_at: u64) -> Result<Stop, DeviceError> {
