@@ -9,8 +9,8 @@ use std::cmp::Reverse;
 use microrig::report::{Number, Run};
 use microrig::{Array, Board, Outcome, Profile, Section, Verdict};
 use microrig_golden::tensors::top_classes;
+use microrig_runtime::grouped;
 use microrig_runtime::text::one_line;
-use microrig_runtime::{counted, grouped};
 pub use microrig_sim::support::format_size as size;
 
 pub use self::stages::pipeline;

@@ -2,6 +2,7 @@
 
 use microrig_runtime::{Abi, Arg};
 use microrig_sim::FaultKind;
+use microrig_sim::support::Random;
 
 use crate::support::*;
 use crate::toolchain::Build;

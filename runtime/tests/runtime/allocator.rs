@@ -1,8 +1,7 @@
 //! The allocator, against a model that keeps a flag for each byte.
 
 use microrig_runtime::{Allocator, NotAllocated};
-
-use crate::support::Random;
+use microrig_sim::support::Random;
 
 #[test]
 fn agrees_with_a_byte_map_on_seeded_histories() {

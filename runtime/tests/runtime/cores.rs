@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use microrig_runtime::{Abi, Arg, Array, DType, Sanitize, Section, Session, SessionBuilder};
+use microrig_sim::support::Random;
 use microrig_sim::{Board, FaultKind};
 
 use crate::support::*;

@@ -1,9 +1,9 @@
 //! Truncated and mutated files give a result or an error, and never a panic.
 
 use microrig_runtime::{Arg, CallError, Firmware, Host, ObjectSummary, Section, Session};
+use microrig_sim::support::Random;
 use microrig_sim::{Board, Simulator};
 
-use crate::support::Random;
 use crate::toolchain::{Build, archive};
 
 const MUTANTS: u64 = 400;

@@ -1,9 +1,10 @@
 //! How a board's memory is divided into sections.
 
 use microrig_runtime::{Arg, Error, Sanitize, Section, Session, SessionBuilder};
+use microrig_sim::support::Random;
 use microrig_sim::{Board, FaultKind};
 
-use crate::support::{Random, Rig, assert_refused, zeros};
+use crate::support::{Rig, assert_refused, zeros};
 use crate::toolchain::Build;
 
 /// A part with flash away from address 0, so that all of it is free.

@@ -1,11 +1,10 @@
-//! What the tests share: a session with a program on it, tensors from numbers, and a seeded generator.
+//! What the tests share: a session with a program on it, and tensors from numbers.
 
 use std::fmt::{Debug, Display};
 
 use microrig_runtime::{
     Abi, Arg, Array, CallError, DType, Fault, LoadedModule, Program, Return, Session, SessionBuilder, Tensor,
 };
-pub use microrig_sim::support::Random;
 
 use crate::toolchain::{Build, fixture};
 

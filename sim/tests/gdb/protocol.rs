@@ -198,8 +198,11 @@ fn without_software_breakpoints_two_hardware_ones_are_used_and_removed() {
     device.set_register(Register::General(1), device.return_address()).unwrap();
     assert_eq!(device.resume(0).unwrap(), Stop::Returned);
     drop(device);
-    let kinds: Vec<_> =
-        sent.try_iter().filter(|command| command.starts_with(['Z', 'z'])).map(|command| command[..2].to_owned()).collect();
+    let kinds: Vec<_> = sent
+        .try_iter()
+        .filter(|command| command.starts_with(['Z', 'z']))
+        .map(|command| command[..2].to_owned())
+        .collect();
     assert_eq!(kinds, ["Z0", "Z1", "Z1", "z1", "z1"]);
 }
 
@@ -254,8 +257,9 @@ fn each_wrong_reply_is_an_error_that_says_so() {
         // This core never stops, and does not heed Ctrl-C.
         ("c", "+".into(), "did not answer"),
     ] {
-        let send =
-            move |asked: &str, answer: String| if asked.starts_with(command) { reply.clone() } else { plainly(&answer) };
+        let send = move |asked: &str, answer: String| {
+            if asked.starts_with(command) { reply.clone() } else { plainly(&answer) }
+        };
         assert_fails(&mock(send), words);
     }
 }

@@ -4,7 +4,7 @@ use microrig_sim::{Core, Fpu, Target};
 
 use crate::firmware::{EXIT, Frame, OPEN, RECORD_OFFSET, WRITE};
 use crate::program::{Family, Language, Place, STACK_OFFSET, Slot, names};
-use crate::random::Random;
+use crate::random::{Awkward, Random};
 
 fn has_thumb2(target: Target) -> bool {
     !target.is_armv6m()

@@ -14,7 +14,7 @@
 
 use microrig_sim::Target;
 
-use crate::random::Random;
+use crate::random::{Awkward, Random};
 
 const TEMPLATES_PER_PROGRAM: usize = 12;
 const CONDITIONS: [[&str; 2]; 7] =

@@ -1,31 +1,25 @@
-//! Seeded choices, and the awkward numbers that registers and memory start with.
+//! The awkward numbers that registers and memory start with.
 
-/// SplitMix64.
-pub struct Random(pub u64);
+pub use microrig_sim::support::Random;
 
-impl Random {
-    pub fn bits(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
-    }
-
-    pub fn below(&mut self, limit: usize) -> usize {
-        (self.bits() % limit as u64) as usize
-    }
-
-    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
-    }
-
-    pub fn shuffled<T>(&mut self, mut items: Vec<T>) -> Vec<T> {
-        (1..items.len()).for_each(|last| items.swap(last, self.below(last + 1)));
-        items
-    }
-
+pub trait Awkward {
     /// An integer of this many bits. Most are small, or have lanes at which arithmetic overflows.
-    pub fn integer(&mut self, bits: u32) -> u64 {
+    fn integer(&mut self, bits: u32) -> u64;
+
+    /// Zeros, subnormals, infinities and both kinds of NaN are common, as are ties and the limits of conversions.
+    fn float(&mut self, exponent_bits: u32, fraction_bits: u32) -> u64;
+
+    fn single(&mut self) -> u64 {
+        self.float(8, 23)
+    }
+
+    fn double(&mut self) -> u64 {
+        self.float(11, 52)
+    }
+}
+
+impl Awkward for Random {
+    fn integer(&mut self, bits: u32) -> u64 {
         let value = match self.below(6) {
             0 => self.below(70) as u64,
             1 => !(self.below(70) as u64),
@@ -39,15 +33,6 @@ impl Random {
         value & u64::MAX >> (64 - bits)
     }
 
-    pub fn single(&mut self) -> u64 {
-        self.float(8, 23)
-    }
-
-    pub fn double(&mut self) -> u64 {
-        self.float(11, 52)
-    }
-
-    /// Zeros, subnormals, infinities and both kinds of NaN are common, as are ties and the limits of conversions.
     fn float(&mut self, exponent_bits: u32, fraction_bits: u32) -> u64 {
         let (top, ones) = ((1 << exponent_bits) - 1, (1 << fraction_bits) - 1);
         let bias = top / 2;

@@ -1,5 +1,6 @@
 //! Exact instruction counts, the limit, and the stack's depth.
 
+use microrig_sim::support::Random;
 use microrig_sim::{Board, Counts, Device, FaultKind, Register, Stop};
 
 use crate::bench::{Bench, RAM, assemble};
@@ -138,20 +139,16 @@ fn devices_on_different_threads_agree() {
 
 #[test]
 fn random_bytes_as_code_never_crash_or_hang_the_host() {
-    let mut state = 7u64;
-    let mut next = || {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        state >> 32
-    };
+    let mut random = Random::new(7);
     for board in Board::all() {
         let mut bench = Bench::on(&board, "nop");
         let mut instructions = 0;
         for _ in 0..2000 {
-            let code: Vec<u8> = (0..64).map(|_| next() as u8).collect();
+            let code: Vec<u8> = (0..64).map(|_| random.bits() as u8).collect();
             bench.device.write(bench.start, &code).unwrap();
             bench.rewind();
             for register in 3..13 {
-                bench.set(register, board.ram().start + next() % 0x4000);
+                bench.set(register, board.ram().start + random.bits() % 0x4000);
             }
             let stop =
                 bench.device.resume(2000).unwrap_or_else(|error| panic!("{}: {code:02x?}: {error}", board.name()));

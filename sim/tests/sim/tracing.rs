@@ -1,5 +1,6 @@
 //! Alignment and the stack are traced through whole blocks. Stepping checks each instruction alone, and must agree.
 
+use microrig_sim::support::Random;
 use microrig_sim::{Device, FaultKind, Register, Stop};
 
 use crate::bench::{Bench, RAM};
@@ -63,17 +64,17 @@ const RISC_V: &[&str] = &[
 
 /// Each program runs its body twice, so that the second pass relies on what the first kept aligned.
 fn programs(menu: &[&str], registers: [&str; 4], ending: &str) -> String {
-    let mut state = 3u64;
-    let mut below = |limit: usize| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 33) as usize % limit
-    };
+    let mut random = Random::new(3);
     let mut source = String::new();
     for _ in 0..PROGRAMS {
         source += &format!(".balign {PROGRAM_BYTES}; 2: ");
         for _ in 0..10 {
-            let line = menu[below(menu.len())].replace('A', registers[below(2)]).replace('B', registers[below(2)]);
-            source += &line.replace('I', registers[2 + below(2)]).replace('N', ["1", "2", "4", "8", "12"][below(5)]);
+            let line = menu[random.below(menu.len())]
+                .replace('A', registers[random.below(2)])
+                .replace('B', registers[random.below(2)]);
+            source += &line
+                .replace('I', registers[2 + random.below(2)])
+                .replace('N', ["1", "2", "4", "8", "12"][random.below(5)]);
             source += "; ";
         }
         source += &format!("{ending}; ");

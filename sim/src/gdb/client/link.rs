@@ -77,7 +77,9 @@ impl Link {
         while damaged < ATTEMPTS {
             self.skip_to(b"$")?;
             match self.rest_of_packet()? {
-                Some(packet) if packet.strip_prefix(b"O").and_then(unhex).is_some() => damaged = 0,
+                Some(packet) if packet.strip_prefix(b"O").and_then(|text| hex::decode(text).ok()).is_some() => {
+                    damaged = 0
+                }
                 Some(packet) => return Ok(packet),
                 None => damaged += 1,
             }
