@@ -1,5 +1,6 @@
 //! What the graphs of one batch may hold. With some things left out, the others meet far more often.
 
+use microrig_sim::support::Random;
 
 #[derive(Clone, Copy)]
 pub(super) enum Feature {

@@ -4,7 +4,6 @@ use microrig_runtime::DType;
 use microrig_sim::support::Random;
 use serde::{Deserialize, Serialize};
 
-
 /// The largest input of a model that is held to the reference. Sums of far larger ones overflow in some orders only.
 pub(super) const MODERATE_FLOATS: Domain = Domain::Floats(-65536.0, 65536.0);
 

@@ -1,8 +1,8 @@
 //! The numbers in a random model: data, weights, scales and zero points.
 
-use microrig_sim::support::Random;
 use microrig_compiler::graph::{Activation, Element, Quantization, limits};
 use microrig_runtime::{Array, DType};
+use microrig_sim::support::Random;
 
 use super::{Draft, Feature};
 

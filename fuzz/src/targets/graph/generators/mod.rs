@@ -6,8 +6,8 @@ mod movement;
 mod reductions;
 mod tuned;
 
-use microrig_sim::support::Random;
 use microrig_compiler::graph::{Op, PoolKind, Window};
+use microrig_sim::support::Random;
 
 use self::functions::{arg_max, binary, clamp, convert, function, normalize, reduce, select, softmax};
 use self::movement::{concat, gather, pad, reshape, slice, state, transpose};
