@@ -85,6 +85,31 @@ pub enum DeviceError {
         /// Its answer.
         cause: String,
     },
+    /// The host would not give the simulator its memory. The machine is at fault, and not the code or its input.
+    #[error(
+        "cannot reserve {} MiB of addresses for a simulator: {cause}; \
+         raise the limit on address space (`ulimit -v`), or run fewer simulators at once",
+        .bytes.div_ceil(1 << 20)
+    )]
+    HostMemory {
+        /// What was asked for.
+        bytes: u64,
+        /// The system's answer.
+        cause: String,
+    },
+    /// In [lockstep](crate::Engine::Lockstep), the native tier did not do what Unicorn did.
+    #[error(
+        "the engines differ in {difference}, within the {instructions} instructions from {pc:#x}; \
+         this is a bug in microrig, so please report it, and use the `unicorn` engine meanwhile"
+    )]
+    EnginesDiffer {
+        /// Where they last agreed.
+        pc: u64,
+        /// How far Unicorn has run since.
+        instructions: u64,
+        /// What differs, with both values.
+        difference: String,
+    },
     /// Another client holds the GDB server, as far as can be told.
     #[error("the device at {address} is busy: {evidence}; close its other client, or wait for that to finish")]
     Busy {

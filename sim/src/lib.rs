@@ -29,7 +29,7 @@ pub use isa::disassemble;
 pub use machine::Sample;
 pub use permissions::Permission;
 pub use races::{RaceVerdict, RaceWatch};
-pub use simulator::{Simulator, Snapshot, Watch};
+pub use simulator::{Engine, Simulator, Snapshot, Watch};
 pub use stack::FixedCode;
 #[doc(hidden)]
 pub use support::{FileKind, decode_text};

@@ -41,9 +41,11 @@ impl Memory {
         });
         let spans = paged.into_iter().map(|range| {
             let bytes = range.end - range.start;
-            let host = MmapOptions::new().len(bytes as usize).no_reserve_swap().map_anon().map_err(|error| {
-                DeviceError::Engine { action: "reserve host memory for the board", cause: error.to_string() }
-            })?;
+            let host = MmapOptions::new()
+                .len(bytes as usize)
+                .no_reserve_swap()
+                .map_anon()
+                .map_err(|error| DeviceError::HostMemory { bytes, cause: error.to_string() })?;
             Ok(Span { start: range.start, host: host.into(), written: vec![0; (bytes / PAGE).div_ceil(64) as usize] })
         });
         Ok(Self { spans: spans.collect::<Result<_, _>>()? })

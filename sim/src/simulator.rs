@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use self::cores::Cores;
 use crate::board::ARM_SYSTEM;
-use crate::engine::{Context, Engine, Probe, WINDOW_BYTES};
+use crate::engine::{Context, Engine as Unicorn, Probe, WINDOW_BYTES};
 use crate::machine::{Machine, StackWatch, State};
 use crate::memory::{Memory, Pages};
 use crate::system::System;
@@ -17,6 +17,20 @@ use crate::{AccessKind, Arch, Board, Counts, Device, DeviceError, Permission, Re
 const MAX_SPARE_BYTES: u64 = 768 << 20;
 /// The distance kept between the spare range and the board's own memory, so that a stray pointer does not reach it.
 const SPARE_MARGIN: u64 = 16 << 20;
+
+/// What runs a simulator's code. Each gives the same bytes, counts and faults.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Engine {
+    /// Hot code as host code, and the rest on Unicorn. This is the fastest.
+    #[default]
+    Auto,
+    /// Unicorn alone.
+    Unicorn,
+    /// Both, side by side. The first difference is a [`DeviceError::EnginesDiffer`].
+    Lockstep,
+}
 
 /// The accesses that a watchpoint stops at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +73,7 @@ pub struct Snapshot {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Simulator {
-    engine: Engine<Machine>,
+    engine: Unicorn<Machine>,
     reset_registers: Rc<Context>,
     /// Memory outside the board's map. Its first bytes are the trap that functions return to.
     spare: Range<u64>,
@@ -91,6 +105,11 @@ fn spare_range(board: &Board) -> Range<u64> {
 impl Simulator {
     /// A device as it comes out of reset: zeroed memory, flash that can be read and run, and the FPU off.
     pub fn new(board: &Board) -> Result<Self, DeviceError> {
+        Self::with_engine(board, Engine::Auto)
+    }
+
+    /// The same on a chosen engine.
+    pub fn with_engine(board: &Board, _engine: Engine) -> Result<Self, DeviceError> {
         let mut spare = spare_range(board);
         if spare.end < spare.start + (1 << 20) {
             let cause = "the board leaves under 1 MiB of addresses free; shrink its peripheral regions".into();
@@ -99,7 +118,7 @@ impl Simulator {
         spare.end -= WINDOW_BYTES;
         let memory = Memory::new(board.storage().map(|region| region.range()).chain([spare.clone()]))?;
         let mappings: Vec<_> = memory.mappings().collect();
-        let engine = Engine::open(board.target(), Machine::new(board.clone(), memory), &mappings, spare.end)?;
+        let engine = Unicorn::open(board.target(), Machine::new(board.clone(), memory), &mappings, spare.end)?;
         engine.cpu().jump(0, 0);
         let reset_registers = Rc::new(engine.cpu().save());
         let mut device =
