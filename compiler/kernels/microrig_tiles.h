@@ -24,13 +24,38 @@
         }                                                                                                           \
     }
 
+/* Hardening and tracing flags make GCC put a prologue even in a naked function, where it overwrites the arguments. */
+#ifdef __has_attribute
+#define MR_HAS_ATTRIBUTE(name) __has_attribute(name)
+#else
+#define MR_HAS_ATTRIBUTE(name) 0
+#endif
+#if MR_HAS_ATTRIBUTE(no_stack_protector)
+#define MR_NO_PROTECTOR __attribute__((no_stack_protector))
+#elif defined __SSP_ALL__ && !defined __clang__
+#define MR_NO_PROTECTOR __attribute__((optimize("no-stack-protector")))
+#else
+#define MR_NO_PROTECTOR
+#endif
+#if MR_HAS_ATTRIBUTE(no_profile_instrument_function)
+#define MR_NO_COUNTERS __attribute__((no_profile_instrument_function))
+#else
+#define MR_NO_COUNTERS
+#endif
+#if MR_HAS_ATTRIBUTE(no_sanitize_coverage)
+#define MR_NO_COVERAGE __attribute__((no_sanitize_coverage))
+#else
+#define MR_NO_COVERAGE
+#endif
+#define MR_NAKED __attribute__((naked, no_instrument_function)) MR_NO_PROTECTOR MR_NO_COUNTERS MR_NO_COVERAGE
+
 /* A whole function in assembly has every register, at any optimisation level and with or without a frame pointer.
  * It finds `blocks` on the stack, and the other arguments in r0 to r3. */
 #define MR_UNUSED __attribute__((unused))
 #define MR_TILE_IN_ASSEMBLY(name, sum_t, patch_t, weight_t, text)                                                   \
-    static __attribute__((naked, unused)) void name(MR_UNUSED sum_t *sums, MR_UNUSED const patch_t *patches,        \
-                                                    MR_UNUSED const weight_t *weights, MR_UNUSED int32_t depth,     \
-                                                    MR_UNUSED int32_t blocks) {                                     \
+    static MR_NAKED MR_UNUSED void name(MR_UNUSED sum_t *sums, MR_UNUSED const patch_t *patches,                    \
+                                        MR_UNUSED const weight_t *weights, MR_UNUSED int32_t depth,                 \
+                                        MR_UNUSED int32_t blocks) {                                                 \
         __asm__(".syntax unified\n" text);                                                                          \
     }
 

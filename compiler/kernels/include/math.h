@@ -5,6 +5,12 @@
 #define MICRORIG_MATH_H
 #define INFINITY __builtin_inff()
 #define NAN __builtin_nanf("")
+#ifdef __cplusplus
+extern "C" {
+#endif
 float ceilf(float), expf(float), fabsf(float), floorf(float), logf(float), roundf(float), sqrtf(float), tanhf(float);
 float fmaxf(float, float), fminf(float, float), powf(float, float);
+#ifdef __cplusplus
+}
+#endif
 #endif

@@ -1,6 +1,6 @@
 //! Runs one compiler program.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use microrig_runtime::files;
 use microrig_sim::{Arch, Target};
 
+use super::inputs::{self, Commands};
 use crate::Error;
 
 const MAX_MESSAGE_LINES: usize = 40;
@@ -16,7 +17,7 @@ const MAX_MESSAGE_LINES: usize = 40;
 pub(super) struct Scratch(tempfile::TempDir);
 
 impl Scratch {
-    pub fn holding(contents: &BTreeMap<&str, &[u8]>) -> Result<Self, Error> {
+    pub fn holding<'a>(contents: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Self, Error> {
         let unusable = |error| {
             microrig_runtime::Error::file(
                 env::temp_dir(),
@@ -24,7 +25,9 @@ impl Scratch {
             )
         };
         let scratch = Self(tempfile::Builder::new().prefix("microrig").tempdir().map_err(unusable)?);
-        contents.iter().try_for_each(|(name, bytes)| files::write(scratch.path().join(name), bytes))?;
+        for (name, bytes) in contents {
+            files::write(scratch.path().join(name), bytes)?;
+        }
         Ok(scratch)
     }
 
@@ -49,13 +52,17 @@ fn gnu(target: Target) -> (&'static str, &'static str) {
     }
 }
 
+fn read_dependencies(list: &Path) -> Option<BTreeSet<PathBuf>> {
+    Some(inputs::prerequisites(&String::from_utf8_lossy(&std::fs::read(list).ok()?)))
+}
+
 impl Driver {
     pub fn find(target: Target, program: Option<&str>) -> Result<Self, Error> {
         let (default, package) = gnu(target);
         let program = program.unwrap_or(default).to_string();
         let package = if program.contains("clang") { "clang lld" } else { package };
         let remedy =
-            format!("install it (on Debian or Ubuntu: apt-get install {package}), or name another compiler with --cc");
+            format!("install it (on Debian or Ubuntu: apt-get install {package}), or name another compiler");
         let missing = |cause: String| Error::MissingTool { program: program.clone(), cause, remedy: remedy.clone() };
         let answer = Command::new(&program).arg("--version").stdin(Stdio::null()).output();
         let answer = answer.map_err(|error| {
@@ -66,25 +73,50 @@ impl Driver {
             })
         })?;
         let text = String::from_utf8_lossy(&answer.stdout);
-        let version = text
-            .lines()
-            .next()
-            .filter(|_| answer.status.success())
-            .ok_or_else(|| missing("it does not answer --version".into()))?;
+        let (true, Some(version)) = (answer.status.success(), text.lines().next()) else {
+            return Err(missing("it does not answer --version".into()));
+        };
         Ok(Self { target, version: version.into(), is_clang: version.contains("clang"), program })
     }
 
-    /// What tells this compiler from another: a wrapper script may change while its version stays the same.
+    /// What tells this compiler from another. A wrapper script may do anything on the word of any variable.
     pub fn identity(&self) -> String {
-        let folders = env::var_os("PATH").unwrap_or_default();
-        let places = env::split_paths(&folders).map(|folder| folder.join(&self.program));
-        let path = if self.program.contains('/') {
-            Some(PathBuf::from(&self.program))
-        } else {
-            places.into_iter().find(|path| path.is_file())
-        };
-        let file = path.and_then(|path| Some((path.canonicalize().ok()?, path.metadata().ok()?)));
-        format!("{} {:?}", self.version, file.map(|(path, metadata)| (path, metadata.len(), metadata.modified().ok())))
+        let is_script = inputs::find_program(&self.program).is_some_and(|path| inputs::is_script(&path));
+        let variables: BTreeMap<_, _> = if is_script { env::vars_os().collect() } else { BTreeMap::new() };
+        format!("{} {variables:?}", self.version)
+    }
+
+    /// The commands that it would run to compile C with these flags, if it says. Their files are logged as read.
+    pub fn commands(&self, flags: &[String]) -> Option<Commands> {
+        let mut command = Command::new(&self.program);
+        // With `-pipe`, they name no temporary file.
+        command.args(self.target_flags()).args(flags).args(["-###", "-pipe", "-x", "c", "-", "-o", "-.o", "-c"]);
+        let answer = command.stdin(Stdio::null()).output().ok()?;
+        if !answer.status.success() || answer.stderr.is_empty() {
+            return None;
+        }
+        // clang names the working folder, which no object records.
+        let here = format!("-dir={}\"", env::current_dir().ok()?.display());
+        let mut commands = Commands::new(String::from_utf8_lossy(&answer.stderr).replace(&here, "-dir=.\""));
+        commands.add_invocation(&self.program, flags);
+        commands.note_reads();
+        Some(commands)
+    }
+
+    /// The headers that the C files among `sources` would now find outside themselves, if it says.
+    pub fn headers(&self, sources: &BTreeMap<&str, &[u8]>, flags: &[String]) -> Option<BTreeSet<PathBuf>> {
+        let units = sources.keys().filter(|name| name.ends_with(".c"));
+        let all: String = units.map(|name| format!("#include \"{name}\"\n")).collect();
+        let texts = sources.iter().filter(|(name, _)| name.ends_with(".c") || name.ends_with(".h"));
+        let texts = texts.map(|(name, bytes)| (*name, *bytes));
+        let scratch = Scratch::holding(texts.chain([("all-units.c", all.as_bytes())])).ok()?;
+        let list = scratch.path().join("all-units.d");
+        let mut command = Command::new(&self.program);
+        command.args(self.target_flags()).args(flags).args(["-w", "-M", "-MF"]).arg(&list);
+        self.run(command.arg(scratch.path().join("all-units.c")), "", None).ok()?;
+        let mut headers = read_dependencies(&list)?;
+        headers.retain(|header| !header.starts_with(scratch.path()));
+        Some(headers)
     }
 
     pub fn target_flags(&self) -> Vec<String> {
@@ -93,10 +125,14 @@ impl Driver {
             (Arch::RiscV, 4) => "riscv32-unknown-elf",
             (Arch::RiscV, _) => "riscv64-unknown-elf",
         };
-        let mut flags = Vec::from_iter(self.is_clang.then(|| format!("--target={triple}")));
-        flags.extend(self.target.compiler_flags());
-        // Our loader does not relax, so this keeps the counts and sizes those of the linked firmware.
-        flags.extend((self.target.arch() == Arch::RiscV).then(|| "-mno-relax".into()));
+        let mut flags = self.target.compiler_flags();
+        if self.is_clang {
+            flags.insert(0, format!("--target={triple}"));
+        }
+        if self.target.arch() == Arch::RiscV {
+            // Our loader does not relax, so this keeps the counts and sizes those of the linked firmware.
+            flags.push("-mno-relax".into());
+        }
         flags
     }
 
@@ -133,10 +169,45 @@ impl Driver {
         self.run(command.arg("-c").arg(guarded).arg("-o").arg(object), &shown, Some(scratch)).map(drop)
     }
 
-    pub fn compile(&self, scratch: &Scratch, source: &Path, flags: &[String]) -> Result<Vec<u8>, Error> {
+    /// Gives the object, and the other files that the compiler says it read.
+    pub fn compile(
+        &self,
+        scratch: &Scratch,
+        source: &Path,
+        flags: &[String],
+    ) -> Result<(Vec<u8>, BTreeSet<PathBuf>), Error> {
         let object = scratch.path().join("compiled.o");
-        self.compile_to(scratch, source, &object, flags)?;
-        Ok(files::read(object)?)
+        let lists = ["headers.d", "assembler.d"].map(|name| scratch.path().join(name).display().to_string());
+        let mut flags = flags.to_vec();
+        if source.extension().is_none_or(|extension| extension != "s") {
+            flags.extend(["-MD", "-MF", &lists[0]].map(String::from));
+        }
+        if !self.is_clang {
+            flags.extend(["-Xassembler", "--MD", "-Xassembler", &lists[1]].map(String::from));
+        }
+        self.compile_to(scratch, source, &object, &flags)?;
+        let read = lists.iter().filter_map(|list| read_dependencies(Path::new(list))).flatten().collect();
+        Ok((files::read(object)?, read))
+    }
+
+    /// Runs link-time optimisation over objects that were compiled for it, and gives one of machine code.
+    pub fn optimize_together(&self, objects: &[Vec<u8>], flags: &[String]) -> Result<Vec<u8>, Error> {
+        let names: Vec<_> = (0..objects.len()).map(|index| format!("{index}.o")).collect();
+        let scratch = Scratch::holding(names.iter().zip(objects).map(|(name, bytes)| (&**name, &**bytes)))?;
+        let mut command = Command::new(if self.is_clang { "ld.lld" } else { &self.program });
+        if self.is_clang {
+            // Only the functions carry the core's features in LLVM's bitcode, and the linker needs them for its ABI.
+            let features = self.commands(flags).map(|commands| commands.target_features()).unwrap_or_default();
+            command.args(["-mllvm", &format!("-mattr={}", features.join(","))]);
+        } else {
+            // Without a fixed seed, the names of its private symbols would differ from run to run.
+            let lto_flags = ["-nostdlib", "-flinker-output=nolto-rel", "-frandom-seed=0"];
+            command.args(self.target_flags()).args(flags).args(lto_flags);
+        }
+        let joined = scratch.path().join("joined.o");
+        command.arg("-r").args(names.iter().map(|name| scratch.path().join(name))).arg("-o").arg(&joined);
+        self.run(&mut command, "the files, in link-time optimisation", Some(&scratch))?;
+        Ok(files::read(joined)?)
     }
 
     /// Compiles each C and assembly file among those named in a scratch folder, and joins them into one object that

@@ -6,6 +6,7 @@ macro_rules! headers {
 
 pub(super) const FALLBACKS: &[(&str, &str)] = headers!(
     "assert.h",
+    "malloc.h",
     "math.h",
     "microrig_cores.h",
     "stdlib.h",

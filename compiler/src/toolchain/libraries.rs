@@ -6,10 +6,13 @@ use std::path::PathBuf;
 use microrig_runtime::{Linker, files};
 
 use super::Toolchain;
-use super::driver::{Driver, Scratch};
+use super::driver::Driver;
 use crate::Error;
 
 const SUPPORT: &str = include_str!("../../kernels/support.c");
+const HOOKS: &str = include_str!("../../kernels/hooks.c");
+/// What the names of all that `hooks.c` defines start with.
+const HOOK_PREFIXES: [&str; 2] = ["__stack_chk_", "__cyg_profile_func_"];
 
 impl Toolchain {
     /// A library of the GNU toolchain. clang has none of its own for these targets, so it borrows them too.
@@ -34,7 +37,12 @@ impl Toolchain {
 
     /// Links what is still undefined. Code that needs nothing needs no toolchain either.
     pub(super) fn add_libraries(&self, linker: &mut Linker, with_c_library: bool) -> Result<(), Error> {
-        let archives: &[&str] = if with_c_library { &["libgcc.a", "libc.a", "libm.a"] } else { &["libgcc.a"] };
+        // These come first: the C library's own stack protector needs a console and signals.
+        if linker.undefined_symbols().any(|symbol| HOOK_PREFIXES.iter().any(|prefix| symbol.starts_with(prefix))) {
+            self.add_own_library(linker, "hooks", HOOKS)?;
+        }
+        let archives: &[&str] =
+            if with_c_library { &["libgcc.a", "libc.a", "libm.a", "libstdc++.a"] } else { &["libgcc.a"] };
         for name in archives {
             if linker.has_undefined()
                 && let Some(path) = self.gnu_library(name, true)?
@@ -43,14 +51,16 @@ impl Toolchain {
             }
         }
         if linker.has_undefined() {
-            let (flags, inputs) = (
-                ["-Os", "-g", "-ffreestanding", "-fno-builtin"].map(String::from),
-                BTreeMap::from([("support.c", SUPPORT.as_bytes())]),
-            );
-            let compile =
-                || self.driver()?.compile_together(&Scratch::holding(&inputs)?, inputs.keys().copied(), &flags);
-            linker.add_library("support.o", self.cached(&flags, &inputs, compile)?)?;
+            self.add_own_library(linker, "support", SUPPORT)?;
         }
+        Ok(())
+    }
+
+    fn add_own_library(&self, linker: &mut Linker, name: &str, source: &str) -> Result<(), Error> {
+        let flags = ["-Os", "-g", "-ffreestanding", "-fno-builtin", "-fno-lto"].map(String::from);
+        let file = format!("{name}.c");
+        let object = self.compile_cached(&BTreeMap::from([(&*file, source.as_bytes())]), &flags)?;
+        linker.add_library(&format!("{name}.o"), object)?;
         Ok(())
     }
 }

@@ -94,6 +94,12 @@ impl Linker {
         self.undefined().next().is_some()
     }
 
+    /// The symbols that are still undefined.
+    #[doc(hidden)]
+    pub fn undefined_symbols(&self) -> impl Iterator<Item = &str> {
+        self.undefined().map(|(symbol, _)| symbol.as_str())
+    }
+
     /// The program, or an error that lists every undefined symbol.
     pub fn finish(self) -> Result<Program, Error> {
         self.check_duplicates()?;

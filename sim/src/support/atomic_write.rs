@@ -14,7 +14,7 @@ pub fn folder_of(path: &Path) -> &Path {
 }
 
 /// The ordinary file, or the free name, that a path leads to. A device, a pipe or an open descriptor has none.
-fn replaceable(path: &Path) -> Option<PathBuf> {
+pub fn replaceable(path: &Path) -> Option<PathBuf> {
     let mut path = path.to_path_buf();
     for _ in 0..MAX_LINKS {
         match fs::symlink_metadata(&path) {

@@ -38,8 +38,8 @@ impl Toolchain {
             .collect();
         inputs.extend([("constants.s", assembly.as_bytes()), ("constants.bin", &blob)]);
         let names = units.iter().map(|(name, _)| *name).chain(["constants.s"]);
-        let object =
-            self.driver()?.compile_together(&Scratch::holding(&inputs)?, names, &self.flags(GENERATED_FLAGS))?;
+        let flags = self.flags_without_lto(GENERATED_FLAGS);
+        let object = self.driver()?.compile_together(&Scratch::holding(inputs)?, names, &flags)?;
 
         let mut linker = Linker::new(self.target);
         linker.add("models.o", object)?;
