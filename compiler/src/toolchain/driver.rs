@@ -61,8 +61,7 @@ impl Driver {
         let (default, package) = gnu(target);
         let program = program.unwrap_or(default).to_string();
         let package = if program.contains("clang") { "clang lld" } else { package };
-        let remedy =
-            format!("install it (on Debian or Ubuntu: apt-get install {package}), or name another compiler");
+        let remedy = format!("install it (on Debian or Ubuntu: apt-get install {package}), or name another compiler");
         let missing = |cause: String| Error::MissingTool { program: program.clone(), cause, remedy: remedy.clone() };
         let answer = Command::new(&program).arg("--version").stdin(Stdio::null()).output();
         let answer = answer.map_err(|error| {

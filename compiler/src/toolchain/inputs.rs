@@ -97,7 +97,8 @@ pub(super) fn find_program(name: &str) -> Option<PathBuf> {
 
 pub(super) fn is_script(path: &Path) -> bool {
     let mut start = [0; 2];
-    fs::File::open(path).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start)).is_ok() && start == *b"#!"
+    fs::File::open(path).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start)).is_ok()
+        && start == *b"#!"
 }
 
 /// Adds the file that a flag is, or has as its value.

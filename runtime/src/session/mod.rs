@@ -25,7 +25,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use microrig_sim::{Board, Device, Simulator};
+use microrig_sim::{Board, Device, Engine, Simulator};
 
 pub use self::abi::{Abi, Arg, Return};
 pub use self::batch::Batch;
@@ -64,6 +64,7 @@ pub struct SessionBuilder {
     reserved: Vec<Range<u64>>,
     /// Where a linked program's own heap begins.
     program_break: Option<u64>,
+    engine: Engine,
     sanitize: Sanitize,
     max_instructions: u64,
     cores: u32,
@@ -95,6 +96,11 @@ impl SessionBuilder {
     /// Sets how closely calls are watched. A device other than the simulator is not watched at all.
     pub fn sanitize(self, sanitize: Sanitize) -> Self {
         Self { sanitize, ..self }
+    }
+
+    /// Chooses how the simulator that [`Self::open`] makes runs code. Every engine gives the same results.
+    pub fn engine(self, engine: Engine) -> Self {
+        Self { engine, ..self }
     }
 
     /// Sets the instruction limit of each call.
@@ -130,7 +136,7 @@ impl SessionBuilder {
 
     /// Opens the session on a new simulator.
     pub fn open(self) -> Result<Session, Error> {
-        let device = Simulator::new(&self.board)?;
+        let device = Simulator::with_engine(&self.board, self.engine)?;
         self.open_on(Box::new(device))
     }
 
@@ -171,6 +177,7 @@ impl Session {
             sizes: [None; 8],
             reserved: Vec::new(),
             program_break: None,
+            engine: Engine::Auto,
             sanitize: Sanitize::default(),
             max_instructions: DEFAULT_MAX_INSTRUCTIONS,
             cores: 1,
