@@ -1,13 +1,17 @@
 //! Text for people: where it goes, and whether it has colour.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::sync::OnceLock;
 
+use clap::builder::styling::{AnsiColor, Style};
 use microrig::Verdict;
 use microrig_runtime::text::{one_line, printable};
 
 use crate::failure::Failure;
+
+const GOOD: Style = AnsiColor::Green.on_default().bold();
+const BAD: Style = AnsiColor::Red.on_default().bold();
 
 pub struct Console {
     uses_stderr: bool,
@@ -16,14 +20,16 @@ pub struct Console {
 /// Why standard output first could not be written. The work goes on, since the reports may be what matters.
 static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 
-/// Writes to standard output. A reader that has gone away is not our failure.
+/// Writes to standard output, byte for byte.
 pub fn write_stdout(text: &str) {
     note_stdout(io::stdout().write_all(text.as_bytes()));
 }
 
+/// A reader that has gone away is not our failure.
 fn note_stdout(written: io::Result<()>) {
-    let written = written.and_then(|()| io::stdout().flush());
-    if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+    if let Err(error) = written.and_then(|()| io::stdout().flush())
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
         let _ = STDOUT_ERROR.set(error);
     }
 }
@@ -40,18 +46,9 @@ pub fn answer(answer: &clap::Error) -> u8 {
         return 2;
     }
     note_stdout(printed);
-    stdout_outcome()
-        .inspect_err(|failure| Console::new(true).error(failure))
-        .map_or_else(|failure| failure.exit_code(), |()| 0)
-}
-
-/// The variables are those that the help's colours obey.
-fn painted(word: &str, colour: u8, is_terminal: bool) -> String {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-    let is_able = is_terminal && variable("TERM").is_none_or(|name| name != "dumb");
-    let is_able = is_able && variable("CLICOLOR").is_none_or(|value| value != "0");
-    let is_wanted = variable("NO_COLOR").is_none() && (is_able || variable("CLICOLOR_FORCE").is_some());
-    if is_wanted { format!("\x1b[1;{colour}m{word}\x1b[0m") } else { word.into() }
+    let Err(failure) = stdout_outcome() else { return 0 };
+    Console::new(true).error(&failure);
+    failure.exit_code()
 }
 
 impl Console {
@@ -59,11 +56,14 @@ impl Console {
         Self { uses_stderr }
     }
 
+    /// `anstream` takes the colours out again, unless the stream and the user's variables allow them.
     fn write(&self, text: &str) {
-        match self.uses_stderr {
+        let line = format!("{text}\n");
+        if self.uses_stderr {
             // There is nowhere left to report a failure to write.
-            true => drop(writeln!(io::stderr(), "{text}")),
-            false => write_stdout(&format!("{text}\n")),
+            let _ = anstream::stderr().write_all(line.as_bytes());
+        } else {
+            note_stdout(anstream::stdout().write_all(line.as_bytes()));
         }
     }
 
@@ -72,24 +72,20 @@ impl Console {
     }
 
     pub fn verdict(&self, verdict: Verdict, text: impl Display) {
-        let is_terminal = if self.uses_stderr { io::stderr().is_terminal() } else { io::stdout().is_terminal() };
-        let word = match verdict {
-            Verdict::Pass => painted("PASS", 32, is_terminal),
-            Verdict::Fail => painted("FAIL", 31, is_terminal),
-            Verdict::Error => painted("ERROR", 31, is_terminal),
+        let (style, word) = match verdict {
+            Verdict::Pass => (GOOD, "PASS"),
+            Verdict::Fail => (BAD, "FAIL"),
+            Verdict::Error => (BAD, "ERROR"),
         };
-        self.write(&format!("{word}  {}", one_line(&text.to_string())));
+        self.write(&format!("{style}{word}{style:#}  {}", one_line(&text.to_string())));
     }
 
+    /// A note that is for the terminal alone.
     pub fn note(&self, text: impl Display) {
         Self::new(true).line(format_args!("note: {text}"));
     }
 
     pub fn error(&self, text: impl Display) {
-        Self::new(true).write(&format!(
-            "{} {}",
-            painted("error:", 31, io::stderr().is_terminal()),
-            printable(&text.to_string())
-        ));
+        Self::new(true).write(&format!("{BAD}error:{BAD:#} {}", printable(&text.to_string())));
     }
 }

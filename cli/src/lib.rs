@@ -141,6 +141,7 @@ pub use microrig_compiler::{
     ToolchainOptions, generate, plan, split,
 };
 pub use microrig_golden::report::{self, Report, Verdict};
+pub use microrig_golden::suite::Suite;
 pub use microrig_golden::{
     Bench, CallArgument, Connect, Event, Outcome, Profile, ProfilePart, Tolerance, examples, npy, seeded_inputs,
 };
@@ -151,8 +152,9 @@ pub use microrig_runtime::{
     Section, SectionBytes, Session, SessionBuilder, Tensor, TensorType, manifest,
 };
 pub use microrig_sim::{
-    Access, AccessKind, Board, BoardError, Core, Counts, CpuFault, Debugged, Device, DeviceError, FaultKind, Fpu,
-    GdbDevice, GdbListener, Permission, Region, RegionKind, Register, Sample, Simulator, Snapshot, Stop, Target, Watch,
+    Access, AccessKind, Board, BoardError, Core, Counts, CpuFault, Debugged, Device, DeviceError, Engine, FaultKind,
+    Fpu, GdbDevice, GdbListener, Permission, Region, RegionKind, Register, Sample, Simulator, Snapshot, Stop, Target,
+    Watch,
 };
 
 pub mod import {

@@ -3,74 +3,53 @@
 mod arguments;
 mod commands;
 mod console;
-mod data_set;
+mod context;
 mod failure;
-mod limits;
-mod memory;
+mod files;
+mod idle_flags;
+mod input;
+mod prepare;
 mod print;
 mod progress;
-mod reading;
 mod reports;
-mod setup;
-mod stages;
-mod tensors;
+mod rig;
+mod setting_names;
+mod shell;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use microrig::{Report, Verdict};
 use signal_hook::consts::SIGXFSZ;
 
-use crate::arguments::{Arguments, Call, Check, Command, Exec, Run};
+use crate::arguments::{Arguments, Command};
 use crate::console::Console;
+use crate::context::Context;
 use crate::failure::Failure;
 
 fn main() -> ExitCode {
     // A write past a file-size limit then fails as on a full disk, instead of ending the process.
     let _ = signal_hook::flag::register(SIGXFSZ, Default::default());
-    let Arguments { command, reports } = match Arguments::given() {
-        Ok(arguments) => arguments,
+    let (arguments, given) = match Arguments::of_this_process() {
+        Ok(parsed) => parsed,
         Err(answer) => return console::answer(&answer).into(),
     };
+    let files = arguments.files();
+    let Arguments { command, reports } = arguments;
     // A program's console has standard output to itself, as the report does.
     let console = Console::new(reports.take_stdout() || matches!(command, Command::Exec(_)));
-    if let Err(failure) = reports.check() {
-        console.error(&failure);
-        return failure.exit_code().into();
-    }
-    let baseline = baseline_of(&command);
+    let context = Context::new(console, files, given);
+
     let mut report = Report::default();
-    let mut outcome = match command {
-        Command::Check(arguments) => {
-            arguments.with_data_set().and_then(|arguments| commands::check::run(&arguments, &console, &mut report))
-        }
-        Command::Run(arguments) => commands::run::run(&arguments, &console, &mut report),
-        Command::Build(arguments) => commands::build::run(&arguments, &console, &mut report),
-        Command::Call(arguments) => commands::call::run(&arguments, &console, &mut report),
-        Command::Exec(arguments) => commands::exec::run(&arguments, reports.take_stdout(), &console, &mut report),
-        Command::Inspect { file } => commands::inspect::run(&file, &console, &mut report),
-        Command::Suite(arguments) => commands::suite::run(arguments, &console, &mut report),
-        Command::Merge { files } => commands::merge::run(&files, &console, &mut report),
-        Command::Fuzz(arguments) => commands::fuzz::run(&arguments, &console, &mut report),
-        Command::Replay { file, trust } => commands::replay::run(&file, trust, &console, &mut report),
-        Command::Doctor(arguments) => commands::doctor::run(&arguments, &console, &mut report),
-        Command::Completions { shell } => {
-            commands::completions::run(shell);
-            Ok(())
-        }
-        Command::FuzzWorker => microrig_fuzz::serve().map_err(Failure::from),
-        Command::Boards => {
-            commands::boards::run(&console, &mut report);
-            Ok(())
-        }
-    };
-    if let Err(failure) = &outcome {
-        console.error(failure);
+    let ran = context.files.check().and_then(|()| run(command, reports.take_stdout(), &context, &mut report));
+    context.enter_notes(&mut report);
+    if let Err(failure) = &ran {
+        context.console.error(failure);
         report.abandon(failure);
+        report.verdict = failure.verdict();
     }
-    outcome = outcome.and(reports.write(&report, baseline.as_deref(), &console));
-    outcome = outcome.and(console::stdout_outcome().inspect_err(|failure| console.error(failure)));
-    ExitCode::from(match (outcome, report.verdict) {
+    let written = reports::write(&reports, &report, ran.as_ref().err(), &context);
+    let printed = console::stdout_outcome().inspect_err(|failure| context.console.error(failure));
+    ExitCode::from(match (ran.and(written).and(printed), report.verdict) {
         (Err(failure), _) => failure.exit_code(),
         (Ok(()), Verdict::Pass) => 0,
         (Ok(()), Verdict::Fail) => 1,
@@ -78,13 +57,28 @@ fn main() -> ExitCode {
     })
 }
 
-fn baseline_of(command: &Command) -> Option<PathBuf> {
+fn run(command: Command, is_stdout_taken: bool, context: &Context, report: &mut Report) -> Result<(), Failure> {
+    context.review_flags(|known| known.writes_files = context.files.has_outputs())?;
     match command {
-        Command::Check(Check { limits, .. })
-        | Command::Run(Run { limits, .. })
-        | Command::Call(Call { limits, .. })
-        | Command::Exec(Exec { limits, .. }) => limits.baseline.clone(),
-        Command::Suite(suite) => commands::suite::baseline_of_settings(suite).or(suite.limits.baseline.clone()),
-        _ => None,
+        Command::Check(arguments) => commands::check::run(&arguments.with_data_set()?, context, report),
+        Command::Run(arguments) => commands::run::run(&arguments, context, report),
+        Command::Build(arguments) => commands::build::run(&arguments, context, report),
+        Command::Call(arguments) => commands::call::run(&arguments, context, report),
+        Command::Exec(arguments) => commands::exec::run(&arguments, is_stdout_taken, context, report),
+        Command::Inspect { file } => commands::inspect::run(&file, &context.console, report),
+        Command::Suite(arguments) => commands::suite::run(arguments, context, report),
+        Command::Merge { files } => commands::merge::run(&files, &context.console, report),
+        Command::Fuzz(arguments) => commands::fuzz::run(&arguments, context, report),
+        Command::Replay(arguments) => commands::replay::run(&arguments, &context.console, report),
+        Command::Doctor(arguments) => commands::doctor::run(&arguments, &context.console, report),
+        Command::FuzzWorker(flag) => Ok(microrig_fuzz::serve_on(flag.engine())?),
+        Command::Completions { shell } => {
+            commands::completions::run(shell);
+            Ok(())
+        }
+        Command::Boards => {
+            commands::boards::run(&context.console, report);
+            Ok(())
+        }
     }
 }

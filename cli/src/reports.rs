@@ -1,83 +1,68 @@
-//! The flags that ask for the report, in each of its forms.
+//! Writes a command's report in each form that was asked for, and keeps a baseline from being lost to one.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use clap::Args;
 use microrig::{Report, Verdict};
-use microrig_runtime::files;
+use microrig_golden::suite::Baseline;
+use microrig_runtime::text::one_line;
+use microrig_runtime::{Replace, counted, files};
 
-use crate::console::{self, Console};
+use crate::arguments::Reports;
+use crate::console;
+use crate::context::Context;
 use crate::failure::Failure;
+use crate::files::{KnownBaseline, STDOUT};
 
-const HEADING: &str = "Report (`-` is standard output)";
-
-#[derive(Args)]
-pub struct Reports {
-    /// Write the report as JSON
-    #[arg(long, global = true, value_name = "FILE|-", help_heading = HEADING)]
-    json: Option<PathBuf>,
-    /// Write it as JUnit's XML, for a CI server
-    #[arg(long, global = true, value_name = "FILE|-", help_heading = HEADING)]
-    junit: Option<PathBuf>,
-    /// Write a summary of it in Markdown, for a pull request
-    #[arg(long, global = true, value_name = "FILE|-", help_heading = HEADING)]
-    markdown: Option<PathBuf>,
-    /// Write it as one self-contained page, with pictures
-    #[arg(long, global = true, value_name = "FILE|-", help_heading = HEADING)]
-    html: Option<PathBuf>,
-}
-
-type Form = fn(&Report) -> String;
-
-fn is_stdout(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
-impl Reports {
-    fn wanted(&self) -> impl Iterator<Item = (&'static str, &Path, Form)> {
-        let forms: [(_, _, Form); _] = [
-            ("--json", &self.json, Report::to_json),
-            ("--junit", &self.junit, Report::to_junit),
-            ("--markdown", &self.markdown, Report::to_markdown),
-            ("--html", &self.html, Report::to_html),
-        ];
-        forms.into_iter().filter_map(|(flag, path, form)| Some((flag, path.as_deref()?, form)))
-    }
-
-    pub fn take_stdout(&self) -> bool {
-        self.wanted().any(|(_, path, _)| is_stdout(path))
-    }
-
-    /// Refuses, before any work is done, a place where a report would be lost.
-    pub fn check(&self) -> Result<(), Failure> {
-        for (index, (flag, path, _)) in self.wanted().enumerate() {
-            let is_same = |other: &Path| std::path::absolute(other).ok() == std::path::absolute(path).ok();
-            let problem = match self.wanted().take(index).find(|(_, other, _)| is_same(other)) {
-                Some((other, ..)) => format!("{other} goes there too; give each report a place of its own"),
-                None if !is_stdout(path) && path.is_dir() => "this is a folder; name a file in it".into(),
-                None => continue,
-            };
-            return Err(Failure::Input(format!("{flag} {}: {problem}", path.display())));
-        }
-        Ok(())
-    }
-
-    /// Writes each report. One that cannot be written is named, and does not stop the others.
-    /// Only a pass replaces the `baseline` that it was held to, or else a second try would pass.
-    pub fn write(&self, report: &Report, baseline: Option<&Path>, console: &Console) -> Result<(), Failure> {
-        let kept = baseline.filter(|_| report.verdict != Verdict::Pass);
-        let kept = kept.and_then(|path| files::split_part(path).0.canonicalize().ok());
-        let mut outcome = Ok(());
-        for (_, path, form) in self.wanted() {
-            if is_stdout(path) {
-                console::write_stdout(&form(report));
-            } else if kept.is_some() && path.canonicalize().ok() == kept {
-                console.note(format_args!("{} was left as it was, since it is the baseline", path.display()));
-            } else {
-                let written = files::write(path, form(report).as_bytes());
-                outcome = outcome.and(written.inspect_err(|error| console.error(error)).map_err(Failure::from));
+/// One that cannot be written is named, and does not stop the others. `printed` is what ended the command.
+pub fn write(reports: &Reports, report: &Report, printed: Option<&Failure>, context: &Context) -> Result<(), Failure> {
+    let mut outcome = Ok(());
+    for (flag, _, render) in reports.wanted() {
+        if let Err(failure) = write_one(flag, render, report, context) {
+            if printed != Some(&failure) {
+                context.console.error(&failure);
             }
+            outcome = outcome.and(Err(failure));
         }
-        outcome
     }
+    outcome
+}
+
+fn write_one(flag: &str, render: fn(&Report) -> String, report: &Report, context: &Context) -> Result<(), Failure> {
+    let Some(path) = context.files.place(flag)? else { return Ok(()) };
+    if path == Path::new(STDOUT) {
+        console::write_stdout(&render(report));
+        return Ok(());
+    }
+    let mut baselines = context.files.baselines_at(path);
+    let Some(reason) = baselines.find_map(|baseline| reason_to_keep(baseline, report, context.files.replace)) else {
+        return Ok(files::write(path, render(report).as_bytes())?);
+    };
+    let message = format!("{} was left as it was, since it is the baseline, and {reason}", path.display());
+    // A command that passes must have done all that it was asked.
+    if report.verdict == Verdict::Pass {
+        return Err(Failure::Input(message));
+    }
+    context.console.note(message);
+    Ok(())
+}
+
+/// Why a report may not take a baseline's place.
+fn reason_to_keep(known: &KnownBaseline, report: &Report, replace: Replace) -> Option<String> {
+    let baseline = Baseline::load_named(&known.path, known.name.as_deref()).ok()?;
+    if report.verdict == Verdict::Error {
+        return Some("not everything could be tested".into());
+    }
+    if replace == Replace::Anything {
+        return None;
+    }
+    if known.is_held && report.verdict != Verdict::Pass {
+        return Some("a second try would then pass".into());
+    }
+    let mut lost = baseline.costs_missing_from(report);
+    if known.is_covered && !known.is_held {
+        lost.retain(|(name, board)| report.runs.iter().any(|run| run.name == *name && run.board == *board));
+    }
+    let (name, board) = lost.first()?;
+    let (count, first) = (counted(lost.len() as u64, "run"), one_line(&format!("`{name}` on {board}")));
+    Some(format!("this report lacks the costs of {count}, such as {first}; record it whole, or add --force"))
 }

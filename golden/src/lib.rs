@@ -26,4 +26,3 @@ pub use error::Error;
 pub use profile::{Profile, ProfilePart};
 pub use random::seeded_inputs;
 pub use setting_names::SettingNames;
-pub use suite::{limits, shards};

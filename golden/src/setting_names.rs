@@ -26,6 +26,12 @@ pub struct SettingNames {
     pub mean: &'static str,
     /// What each pixel is divided by.
     pub std: &'static str,
+    /// What records a suite's answers.
+    pub update: &'static str,
+    /// What replaces files that microrig did not make.
+    pub force: &'static str,
+    /// What runs a part of a suite or a campaign.
+    pub shard: &'static str,
 }
 
 impl Default for SettingNames {
@@ -42,6 +48,9 @@ impl Default for SettingNames {
             pixels: "pixels",
             mean: "mean",
             std: "std",
+            update: "an update of the suite",
+            force: "force",
+            shard: "a shard's number",
         }
     }
 }

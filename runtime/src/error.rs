@@ -22,6 +22,14 @@ pub enum Error {
         /// What is wrong, and what to do.
         problem: String,
     },
+    /// An output would replace a file that microrig did not make, or that has been edited since.
+    #[error("{file}: {problem}")]
+    NotOurs {
+        /// The file, or its folder.
+        file: String,
+        /// Why it is kept, and what to do.
+        problem: String,
+    },
     /// An argument makes no sense.
     #[error("{0}")]
     Usage(String),

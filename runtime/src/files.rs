@@ -61,6 +61,12 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
+/// The bytes of an ordinary file that is about to be replaced, to tell whose it is. That does not count as reading it.
+pub fn peek(path: &Path) -> Option<Vec<u8>> {
+    path.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE_BYTES)?;
+    fs::read(path).ok()
+}
+
 /// The text of a source file that debug information names, if it is an ordinary file of a plausible size.
 pub fn read_source(path: &str) -> Option<String> {
     fs::metadata(path).ok().filter(|metadata| metadata.is_file() && metadata.len() < 64 << 20)?;

@@ -16,6 +16,7 @@ mod layout;
 mod module;
 pub mod pipeline;
 mod read_log;
+mod receipt;
 mod session;
 
 pub use allocator::{Allocator, NotAllocated};
@@ -30,6 +31,7 @@ pub use layout::{Section, SectionBytes};
 pub use microrig_sim::support::{counted, grouped, text};
 pub use module::{GpuKernel, GpuModule, Module, manifest};
 pub use read_log::ReadLog;
+pub use receipt::{Receipt, Replace};
 pub use session::{
     Abi, Arg, Batch, Function, LoadedModule, Progress, Return, Sanitize, Session, SessionBuilder, Tensor,
 };

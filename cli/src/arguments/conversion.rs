@@ -1,6 +1,11 @@
 //! The arguments that say how a file becomes a tensor.
 
 use clap::{Args, ValueEnum};
+use microrig::Array;
+use microrig_golden::tensors::{self, Options, Preprocessing, Slot};
+
+use crate::context::Context;
+use crate::failure::Failure;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Values {
@@ -21,7 +26,7 @@ pub enum ChannelOrder {
     Bgr,
 }
 
-#[derive(Args, Default, PartialEq)]
+#[derive(Args)]
 pub struct Conversion {
     /// Whether whole numbers for a quantized tensor are real values or its own integers, if their file leaves it open
     #[arg(long, value_enum, help_heading = "Input")]
@@ -52,4 +57,44 @@ pub struct Conversion {
 fn range(text: &str) -> Result<[f64; 2], &'static str> {
     let ends = text.split_once("..").and_then(|(low, high)| Some([low.parse().ok()?, high.parse().ok()?]));
     ends.ok_or("write it as 0..255 or -1..1")
+}
+
+impl Conversion {
+    fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.values = self.values.map(|values| match values {
+            Values::Real => tensors::Values::Real,
+            Values::Stored => tensors::Values::Stored,
+        });
+        let image = &mut options.image;
+        if self.imagenet {
+            *image = Preprocessing::imagenet();
+        }
+        let filter = self.filter.map(|filter| match filter {
+            Filter::Nearest => tensors::Filter::Nearest,
+            Filter::Bilinear => tensors::Filter::Bilinear,
+            Filter::Bicubic => tensors::Filter::Bicubic,
+        });
+        image.crop = self.crop.or(image.crop);
+        image.filter = filter.or(image.filter);
+        image.pixels = self.pixels;
+        image.is_bgr = self.channel_order == Some(ChannelOrder::Bgr);
+        for (own, given) in [(&mut image.mean, &self.mean), (&mut image.std, &self.std)] {
+            if !given.is_empty() {
+                own.clone_from(given);
+            } else if image.is_bgr {
+                own.reverse();
+            }
+        }
+        options
+    }
+
+    /// The value that the words of `--input` or `--expect` give each slot.
+    pub fn read(&self, words: &[String], slots: &[Slot], context: &Context) -> Result<Vec<Option<Array>>, Failure> {
+        let given = tensors::read(words, slots, &self.options())?;
+        for note in &given.notes {
+            context.note(note);
+        }
+        Ok(given.values)
+    }
 }

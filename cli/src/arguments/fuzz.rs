@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use microrig_golden::shards::Shard;
+use microrig_golden::suite::Shard;
 
-use super::{Compiler, OwnCode};
+use super::values::{jobs, seconds};
+use super::{Compiler, EngineFlag, OwnCode};
 
 #[derive(Args)]
 pub struct Fuzz {
@@ -41,16 +42,9 @@ pub struct Fuzz {
     #[arg(long, value_name = "DIR", default_value = "findings", help_heading = "Output")]
     pub findings: PathBuf,
     #[command(flatten)]
+    pub engine: EngineFlag,
+    #[command(flatten)]
     pub own: OwnCode,
     #[command(flatten)]
     pub compiler: Compiler,
-}
-
-pub(super) fn jobs(text: &str) -> Result<NonZeroUsize, &'static str> {
-    text.parse().ok().filter(|jobs: &NonZeroUsize| jobs.get() <= 1024).ok_or("give a number from 1 to 1024")
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or("give a number of seconds above 0")
 }

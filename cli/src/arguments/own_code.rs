@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Abi, Conversion, tolerance};
-use crate::reading::Reading;
+use super::values::tolerance;
+use super::{Abi, Conversion, Reading};
 
-#[derive(Args, Default, PartialEq)]
+#[derive(Args)]
 #[command(next_help_heading = "Your own code")]
 pub struct OwnCode {
-    /// More C or assembly sources, objects or archives
+    /// More C, C++ or assembly sources, objects or archives
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// The function to call. With --object, it takes a pointer to each input, then to each output
@@ -31,7 +31,7 @@ pub struct OwnCode {
     /// Hold this saved module or microTVM project to the model's reference, instead of compiling the model
     #[arg(long, value_name = "DIR", conflicts_with_all = ["object", "function"])]
     pub module: Option<PathBuf>,
-    /// Hold a function in these .c, .o, .a or .elf files to it
+    /// Hold a function in these .c, .cpp, .o, .a or .elf files to it
     #[arg(long, value_name = "FILE", requires = "function")]
     pub object: Vec<PathBuf>,
     /// A typical input to start from, in any format that `check` takes; in the model's order unless named

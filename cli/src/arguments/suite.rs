@@ -1,15 +1,16 @@
-//! The arguments of `microrig suite`. It borrows some of `check`'s, and hands them on as words.
+//! The arguments of `microrig suite`. It borrows some of `check`'s, and hands them on.
 
+use std::error::Error;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::parser::ValueSource;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
-use microrig_golden::shards::Shard;
+use microrig_golden::suite::{Settings, Shard};
 
-use super::Check;
-use super::fuzz::jobs;
-use crate::limits::LimitFlags;
+use super::values::jobs;
+use super::{Check, LimitFlags};
+use crate::idle_flags::{GivenFlags, flag_with_value};
 
 /// The flags of `check` that make sense for many models at once.
 const BORROWED: &[&str] = &[
@@ -26,10 +27,11 @@ const BORROWED: &[&str] = &[
     "cores",
     "schedule",
     "stages",
+    "engine",
 ];
 /// Those that settings may not give: the suite sets them itself, or every run would write to one place.
 const REFUSED: &[&str] =
-    &["board", "budget", "baseline", "data-set", "record", "output-dir", "emit-plan", "profile", "gdb"];
+    &["board", "budget", "baseline", "data-set", "record", "fingerprint", "output-dir", "emit-plan", "profile", "gdb"];
 
 #[derive(Args)]
 pub struct Suite {
@@ -54,73 +56,102 @@ pub struct Suite {
     #[command(flatten)]
     pub limits: LimitFlags,
     /// Ignore the baseline of the settings, as when recording it again
-    #[arg(long, conflicts_with = "baseline", help_heading = crate::limits::HEADING)]
+    #[arg(long, conflicts_with = "baseline", help_heading = super::limits::HEADING)]
     pub no_baseline: bool,
     #[command(flatten)]
-    pub check: CheckWords,
+    pub check: CheckFlags,
 }
 
-/// Flags for `check`, as they were given.
-pub struct CheckWords(pub Vec<String>);
+impl Suite {
+    pub fn settings_file(&self) -> Option<PathBuf> {
+        self.config.clone().or_else(usual_settings_file)
+    }
+
+    /// Whether it runs all that its settings list.
+    pub fn is_whole(&self) -> bool {
+        self.folders.is_empty() && self.board.is_empty() && self.shard.is_none()
+    }
+}
+
+/// `microrig.toml`, if it is in the current folder.
+pub(super) fn usual_settings_file() -> Option<PathBuf> {
+    Some(PathBuf::from(Settings::FILE)).filter(|path| path.symlink_metadata().is_ok())
+}
+
+/// Flags for `check`: each one's name, and its value if it takes one.
+#[derive(Clone)]
+pub struct CheckFlags(pub Vec<(String, Option<String>)>);
 
 fn check() -> Command {
     Check::augment_args(Command::new("check")).no_binary_name(true).disable_help_flag(true).args_override_self(true)
 }
 
-fn is_among(flag: &Arg, names: &[&str]) -> bool {
-    flag.get_long().is_some_and(|name| names.contains(&name))
-}
-
-fn is_given(flag: &Arg, matches: &ArgMatches) -> bool {
-    matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
-}
-
-/// The words that give one flag again.
-fn words_of(flag: &Arg, matches: &ArgMatches) -> Vec<String> {
-    let Some(name) = flag.get_long().filter(|_| is_given(flag, matches)) else { return Vec::new() };
-    let values = matches.get_raw(flag.get_id().as_str()).into_iter().flatten().map(|value| value.to_string_lossy());
-    let words = values.flat_map(|value| match value {
-        _ if !flag.get_action().takes_values() => vec![format!("--{name}")],
-        value if value.starts_with('-') => vec![format!("--{name}={value}")],
-        value => vec![format!("--{name}"), value.into()],
-    });
-    words.collect()
-}
-
-impl CheckWords {
-    /// Parses flags as `check` would, except that a later value replaces an earlier one. It gives them so settled.
-    pub fn settle(words: &[String]) -> Result<(Self, Check), String> {
-        let brief = |error: clap::Error| {
-            let text = error.to_string();
-            text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_string()
-        };
-        let command = check();
-        let line = ["MODEL"].into_iter().chain(words.iter().map(String::as_str));
-        let matches = command.clone().try_get_matches_from(line).map_err(brief)?;
-        if let Some(flag) = command.get_arguments().find(|flag| is_among(flag, REFUSED) && is_given(flag, &matches)) {
-            return Err(format!("--{} cannot be among them; leave it out", flag.get_long().unwrap_or_default()));
-        }
-        let words = command.get_arguments().flat_map(|flag| words_of(flag, &matches)).collect();
-        Ok((Self(words), Check::from_arg_matches(&matches).map_err(brief)?))
+/// What is wrong with some flags, in one line and with no usage.
+fn briefly(error: clap::Error) -> String {
+    let [flag, value, rival] = [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::PriorArg]
+        .map(|kind| error.get(kind).map(ToString::to_string).unwrap_or_default());
+    match (error.kind(), error.source()) {
+        (ErrorKind::UnknownArgument, _) => format!("unexpected argument '{flag}'; `microrig check --help` lists them"),
+        (ErrorKind::ArgumentConflict, _) => format!("'{flag}' cannot be used with '{rival}'; leave one out"),
+        (ErrorKind::MissingRequiredArgument, _) => format!("they need '{flag}' too"),
+        (_, Some(cause)) => format!("invalid value '{value}' for '{flag}': {cause}"),
+        (_, None) => format!("invalid value '{value}' for '{flag}'; `microrig check --help` says what it takes"),
     }
 }
 
-impl Args for CheckWords {
-    /// Each is made anew, without its ties to flags that are not borrowed. `check` itself enforces those.
+impl CheckFlags {
+    /// Those of `check`'s flags that were given, in the order of its help.
+    fn of(given: &GivenFlags) -> Self {
+        let mut flags = Vec::new();
+        for name in check().get_arguments().filter_map(Arg::get_long).filter(|name| given.has(name)) {
+            match given.values(name) {
+                [] => flags.push((name.into(), None)),
+                values => flags.extend(values.iter().map(|value| (name.into(), Some(value.clone())))),
+            }
+        }
+        Self(flags)
+    }
+
+    /// Parses words as `check` would, except that a later value replaces an earlier one. It gives them so settled.
+    pub fn settle(words: &[String]) -> Result<(Self, Check), String> {
+        let line = ["MODEL"].into_iter().chain(words.iter().map(String::as_str));
+        let matches = check().try_get_matches_from(line).map_err(briefly)?;
+        let given = GivenFlags::of(&check(), &matches);
+        if let Some(flag) = REFUSED.iter().find(|flag| given.has(flag)) {
+            return Err(format!("--{flag} cannot be among them; leave it out"));
+        }
+        Ok((Self::of(&given), Check::from_arg_matches(&matches).map_err(briefly)?))
+    }
+
+    pub fn without(mut self, flag: &str) -> Self {
+        self.0.retain(|(name, _)| name != flag);
+        self
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        let words = self.0.iter().flat_map(|(name, value)| match value {
+            Some(value) => flag_with_value(name, value),
+            None => vec![format!("--{name}")],
+        });
+        words.collect()
+    }
+}
+
+/// A flag of `check`'s made anew, without its ties to flags that are not borrowed. `check` itself enforces those.
+fn borrowed(flag: &Arg) -> Option<Arg> {
+    let name = BORROWED.iter().find(|name| flag.get_long() == Some(name))?;
+    let own = Arg::new(flag.get_id()).long(name).action(flag.get_action().clone());
+    let own = own.help(flag.get_help()?.clone()).help_heading("Each check");
+    if !flag.get_action().takes_values() {
+        return Some(own);
+    }
+    let own = own.value_parser(flag.get_value_parser().clone()).value_names(flag.get_value_names()?.to_vec());
+    Some(own.value_delimiter(flag.get_value_delimiter()).allow_hyphen_values(flag.is_allow_hyphen_values_set()))
+}
+
+impl Args for CheckFlags {
     fn augment_args(command: Command) -> Command {
-        let borrow = |flag: &Arg| {
-            let own = Arg::new(flag.get_id()).long(BORROWED.iter().find(|name| flag.get_long() == Some(name))?);
-            let own = own.action(flag.get_action().clone()).help(flag.get_help()?.clone()).help_heading("Each check");
-            Some(match flag.get_action().takes_values() {
-                true => {
-                    (own.value_parser(flag.get_value_parser().clone()).value_names(flag.get_value_names()?.to_vec()))
-                        .value_delimiter(flag.get_value_delimiter())
-                        .allow_hyphen_values(flag.is_allow_hyphen_values_set())
-                }
-                false => own,
-            })
-        };
-        command.args(check().get_arguments().filter_map(borrow))
+        command.args(check().get_arguments().filter_map(borrowed))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -128,11 +159,10 @@ impl Args for CheckWords {
     }
 }
 
-impl FromArgMatches for CheckWords {
+impl FromArgMatches for CheckFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let command = check();
-        let borrowed = command.get_arguments().filter(|flag| is_among(flag, BORROWED));
-        Ok(Self(borrowed.flat_map(|flag| words_of(flag, matches)).collect()))
+        let given = GivenFlags::of(&Self::augment_args(Command::new("suite")), matches);
+        Ok(Self::of(&given))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -145,13 +175,17 @@ impl FromArgMatches for CheckWords {
 mod tests {
     use clap::{Args, Command};
 
-    use super::{BORROWED, CheckWords, REFUSED, check};
+    use super::{BORROWED, CheckFlags, REFUSED, check};
 
     #[test]
     fn every_listed_flag_is_one_of_checks() {
         let has = |command: &Command, name: &str| command.get_arguments().any(|flag| flag.get_long() == Some(name));
-        let suite = CheckWords::augment_args(Command::new("suite"));
-        BORROWED.iter().for_each(|name| assert!(has(&suite, name), "{name}"));
-        REFUSED.iter().for_each(|name| assert!(has(&check(), name), "{name}"));
+        let suite = CheckFlags::augment_args(Command::new("suite"));
+        for name in BORROWED {
+            assert!(has(&suite, name), "{name}");
+        }
+        for name in REFUSED {
+            assert!(has(&check(), name), "{name}");
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! `microrig boards`.
 
 use microrig::{Board, Report};
+use microrig_sim::support::format_size;
 use serde_json::json;
 
 use crate::console::Console;
-use crate::print::{Table, size};
+use crate::print::Table;
 
 pub fn run(console: &Console, report: &mut Report) {
     let mut table = Table::new(&["board", "core", "FPU", ">clock", ">flash", ">RAM", ""]);
@@ -18,8 +19,8 @@ pub fn run(console: &Console, report: &mut Report) {
             &target.core.name(),
             &target.fpu.name(),
             &clock,
-            &size(board.flash().bytes),
-            &size(board.ram().bytes),
+            &format_size(board.flash().bytes),
+            &format_size(board.ram().bytes),
             &description,
         ]);
         described.push(json!({

@@ -2,95 +2,117 @@
 
 use std::path::Path;
 
-use microrig::{Bench, Board, GpuModule, Graph, Pipeline, Report};
-use microrig_runtime::counted;
+use microrig::{Bench, GpuModule, Graph, Module, Outcome, Pipeline, Report};
+use microrig_sim::support::counted;
 
-use crate::arguments::{Build, Compiler, DEFAULT_BOARD};
-use crate::console::Console;
+use crate::arguments::Build;
+use crate::context::Context;
 use crate::failure::Failure;
-use crate::{print, stages};
+use crate::idle_flags::ModelKind;
+use crate::input::{self, Code, CodeKind, Input};
+use crate::print;
 
-const PIPELINE_FILES: &str = "a module for each stage, and pipeline.toml";
-
-pub fn run(arguments: &Build, console: &Console, report: &mut Report) -> Result<(), Failure> {
-    let Build { model, output, .. } = arguments;
-    if let Some(pipeline) = stages::load(model)? {
-        return gather(&pipeline, arguments, console, report);
-    }
-    arguments.compiler.memory.refuse_unless(!GpuModule::is_at(model))?;
-    arguments.reading.refuse_unless(!GpuModule::is_at(model))?;
-    arguments.stages.refuse_unless(!GpuModule::is_at(model))?;
-    if GpuModule::is_at(model) {
-        let Some(output) = output.as_ref().filter(|_| !arguments.emit_ir && arguments.compiler.cores.cores.is_none())
-        else {
-            return Err(Failure::Input("--emit-ir and --cores are for a model, and this is compiled already".into()));
-        };
-        let module = GpuModule::load(model)?;
-        module.save(output)?;
-        console.line(format_args!(
-            "saved {} to {}, unchanged",
-            counted(module.kernels().len() as u64, "GPU kernel"),
-            output.display()
-        ));
-        return Ok(());
-    }
-    let (board, (graph, _)) = (Board::find(&arguments.board)?, arguments.reading.load(model, &[])?);
-    let name = arguments.name.clone().or_else(|| folder_name(model).filter(|_| graph.name() == "model"));
-    let graph = name.iter().fold(graph, |graph, name| graph.renamed(name));
-    let generate = |graph: &Graph| {
-        let sources = arguments.compiler.generate(graph, &board)?;
-        arguments.emit_ir.then(|| console.line(sources.ir()));
-        Ok::<_, Failure>(sources)
+pub fn run(arguments: &Build, context: &Context, report: &mut Report) -> Result<(), Failure> {
+    let kind = match Input::at(&arguments.model) {
+        Input::Pipeline => CodeKind::Pipeline,
+        Input::Gpu => CodeKind::Gpu,
+        _ => CodeKind::Generated,
     };
-    let Some(output) = output else {
-        if arguments.stages.are_wanted() {
-            return Err(Failure::Input("--stages must compile the model to split it; give -o too".into()));
+    context.review_flags(|known| {
+        known.code = Some(kind);
+        if kind != CodeKind::Generated {
+            known.model = Some(ModelKind::Absent);
         }
-        return generate(&graph).map(drop);
+    })?;
+    let outcome = match kind {
+        CodeKind::Pipeline => {
+            let pipeline = Pipeline::load(&arguments.model)?;
+            save_pipeline(&pipeline, &arguments.engine.bench(&pipeline.stages()[0].board), context)?
+        }
+        CodeKind::Gpu => return save_gpu_module(&arguments.model, context),
+        _ => match compile(arguments, context)? {
+            Some(outcome) => outcome,
+            None => return Ok(()),
+        },
     };
-    let compile = |graph: &Graph| {
-        let sources = generate(graph)?;
-        Ok(sources.complete(arguments.compiler.toolchain(&board)?.build(&sources)?))
-    };
-    let mut bench = Bench::new(&board);
-    let (outcome, saved) =
-        if let Some(pipeline) = arguments.stages.split(&graph, &arguments.compiler, &bench, console, compile)? {
-            arguments.compiler.cores.apply_for_stages(&pipeline, &mut bench)?;
-            let outcome = bench.measure_pipeline(&pipeline)?;
-            outcome.run.fault.is_none().then(|| pipeline.save(output)).transpose()?;
-            (outcome, PIPELINE_FILES.into())
-        } else {
-            let module = compile(&graph)?;
-            arguments.compiler.cores.apply_for(&module, &mut bench)?;
-            let outcome = bench.measure(&module)?;
-            outcome.run.fault.is_none().then(|| module.save(output)).transpose()?;
-            let files: Vec<_> = module.files().map(|(name, _)| name).filter(|name| !name.contains('/')).collect();
-            (outcome, format!("{} and manifest.json", files.join(", ")))
-        };
-    print::outcome(console, &outcome, &board, &[], &format!("saved to {}: {saved}", output.display()));
-    if outcome.run.fault.is_none() && outcome.run.instructions.is_none() && !outcome.run.memory.stack_is_bound {
-        console.note("the model is too much work to run here, so its RAM leaves out the stack; `check` measures it");
+    let run = outcome.run;
+    if run.fault.is_none() && run.instructions.is_none() && !run.memory.stack_is_bound {
+        context.note("the model is too much work to run here, so its RAM leaves out the stack; `check` measures it");
     }
-    report.push(outcome.run);
+    report.push(run);
     Ok(())
 }
 
-/// Saves a pipeline file with the modules and boards that it names.
-fn gather(pipeline: &Pipeline, arguments: &Build, console: &Console, report: &mut Report) -> Result<(), Failure> {
-    arguments.reading.refuse_unless(false)?;
-    arguments.stages.refuse_unless(false)?;
-    let is_plain = arguments.compiler == Compiler::default() && arguments.board == DEFAULT_BOARD;
-    let Some(output) = arguments.output.as_ref().filter(|_| is_plain && arguments.name.is_none() && !arguments.emit_ir)
-    else {
-        return Err(Failure::Input(
-            "a pipeline's stages are compiled already; give only -o, and set the rest in its file".into(),
-        ));
+/// Without -o there is no outcome: the IR is printed, and that is all.
+fn compile(arguments: &Build, context: &Context) -> Result<Option<Outcome>, Failure> {
+    let Build { model, compiler, .. } = arguments;
+    let board = input::board(&arguments.board)?;
+    let graph = arguments.reading.load(model, &Code::Generated, &[], context)?.graph;
+    context.files.check()?;
+    let graph = match (&arguments.name, folder_name(model)) {
+        (Some(name), _) => graph.renamed(name),
+        (None, Some(name)) if graph.name() == "model" => graph.renamed(&name),
+        (None, _) => graph,
     };
-    let board = &pipeline.stages()[0].board;
-    let outcome = Bench::new(board).measure_pipeline(pipeline)?;
-    outcome.run.fault.is_none().then(|| pipeline.save(output)).transpose()?;
-    print::outcome(console, &outcome, board, &[], &format!("saved to {}: {PIPELINE_FILES}", output.display()));
-    report.push(outcome.run);
+    let generate = |graph: &Graph| {
+        let sources = compiler.generate(graph, &board, context)?;
+        if arguments.emit_ir {
+            context.console.line(sources.ir());
+        }
+        Ok::<_, Failure>(sources)
+    };
+    if arguments.output.is_none() {
+        generate(&graph)?;
+        return Ok(None);
+    }
+    let compile = |graph: &Graph| {
+        let sources = generate(graph)?;
+        Ok(sources.complete(compiler.build(&sources, &board, context)?))
+    };
+    let mut bench = arguments.engine.bench(&board);
+    if let Some(pipeline) = arguments.stages.split(&graph, compiler, &bench, context, compile)? {
+        compiler.cores.apply_for_stages(&pipeline, &mut bench, context)?;
+        return save_pipeline(&pipeline, &bench, context).map(Some);
+    }
+    let module = compile(&graph)?;
+    compiler.cores.apply_for(&module, &mut bench, context)?;
+    save_module(&module, &bench, context).map(Some)
+}
+
+/// The folder of -o, once it is known to hold nothing that has been read.
+fn folder(context: &Context) -> Result<&Path, Failure> {
+    Ok(context.files.place("-o")?.expect("only --emit-ir does without it"))
+}
+
+fn save_module(module: &Module, bench: &Bench, context: &Context) -> Result<Outcome, Failure> {
+    let folder = folder(context)?;
+    let outcome = bench.measure(module)?;
+    if outcome.run.fault.is_none() {
+        module.save_replacing(folder, context.files.replace)?;
+    }
+    let files: Vec<_> = module.files().map(|(name, _)| name).filter(|name| !name.contains('/')).collect();
+    let success = format!("saved to {}: {} and manifest.json", folder.display(), files.join(", "));
+    print::outcome(&context.console, &outcome, &bench.board, &[], &success);
+    Ok(outcome)
+}
+
+fn save_pipeline(pipeline: &Pipeline, bench: &Bench, context: &Context) -> Result<Outcome, Failure> {
+    let folder = folder(context)?;
+    let outcome = bench.measure_pipeline(pipeline)?;
+    if outcome.run.fault.is_none() {
+        pipeline.save_replacing(folder, context.files.replace)?;
+    }
+    let success = format!("saved to {}: a module for each stage, and pipeline.toml", folder.display());
+    print::outcome(&context.console, &outcome, &bench.board, &[], &success);
+    Ok(outcome)
+}
+
+fn save_gpu_module(path: &Path, context: &Context) -> Result<(), Failure> {
+    let module = GpuModule::load(path)?;
+    let folder = folder(context)?;
+    module.save_replacing(folder, context.files.replace)?;
+    let kernels = counted(module.kernels().len() as u64, "GPU kernel");
+    context.console.line(format_args!("saved {kernels} to {}, unchanged", folder.display()));
     Ok(())
 }
 

@@ -1,38 +1,42 @@
 //! `microrig call`.
 
-use microrig::{Abi, Arg, Board, CallArgument, GpuModule, Report, tensors};
+use microrig::{Abi, Arg, CallArgument, Report, tensors};
 
 use crate::arguments::{self, Call};
-use crate::console::Console;
+use crate::context::Context;
 use crate::failure::Failure;
+use crate::input::{self, Code};
 use crate::print;
-use crate::setup::Rig;
+use crate::rig::Rig;
 
-pub fn run(arguments: &Call, console: &Console, report: &mut Report) -> Result<(), Failure> {
-    arguments.compiler.memory.refuse_unless(false)?;
+pub fn run(arguments: &Call, context: &Context, report: &mut Report) -> Result<(), Failure> {
     let Call { files, function, compiler, .. } = arguments;
-    if let Some(path) = files.iter().find(|path| GpuModule::is_at(path)) {
-        return Err(GpuModule::load(path)?.refusal().into());
-    }
-    let board = Board::find(&arguments.board)?;
+    let code = Code::function(files.clone(), function)?;
     let values = arguments.arguments.iter().map(|text| argument(text)).collect::<Result<Vec<_>, _>>()?;
+    let has_outputs = values.iter().any(|value| matches!(value, CallArgument::Out(_) | CallArgument::InOut(_)));
+    context.review_flags(|known| {
+        known.code = Some(code.kind());
+        known.has_outputs = Some(has_outputs);
+    })?;
+    let board = input::board(&arguments.board)?;
     let abi = match arguments.abi {
         arguments::Abi::C => Abi::C,
         arguments::Abi::Packed => Abi::Packed,
     };
-    let (judge, toolchain) = (arguments.limits.judge()?, compiler.toolchain(&board)?);
+    let judge = arguments.limits.judge()?;
+    let toolchain = compiler.toolchain(&board)?;
     let program = toolchain.link(files, &compiler.include, function)?;
-    let mut rig = Rig::new(&board, &arguments.device)?;
+    let mut rig = Rig::new(&board, &arguments.device, context)?;
     rig.bench.sanitize = !arguments.no_sanitize;
-    compiler.cores.apply(&mut rig.bench)?;
-    rig.invite_debugger(console, None, None)?;
+    compiler.cores.apply(&mut rig.bench, context)?;
+    rig.invite_debugger(None, None)?;
     let mut outcome = rig.run(|bench| bench.call(&program, function, abi, &values))?;
     outcome.run.toolchain = toolchain.describe_linking(files)?;
     let outcome = judge(outcome);
     let summary = if outcome.run.sanitized { "it returned, and the sanitizer found nothing" } else { "it returned" };
-    print::outcome(console, &outcome, &board, &[], summary);
+    print::outcome(&context.console, &outcome, &board, &[], summary);
     report.push(outcome.run);
-    arguments.outputs.write(&outcome.outputs)
+    arguments.outputs.write(&outcome.outputs, context)
 }
 
 fn argument(text: &str) -> Result<CallArgument, Failure> {

@@ -1,116 +1,174 @@
 //! `microrig check`.
 
-use microrig::{AotProject, Board, GpuModule, Module, Pipeline, Report, Tolerance};
+use microrig::{Array, Board, Graph, Outcome, Report, Verdict};
+use microrig_golden::suite::DataSet;
+use microrig_golden::tensors::Slot;
+use microrig_runtime::ReadLog;
+use serde_json::json;
 
-use crate::arguments::{Check, DEFAULT_BOARD};
-use crate::console::Console;
+use crate::arguments::{Check, Model, tolerance_of};
+use crate::context::Context;
 use crate::failure::Failure;
-use crate::setup::{self, Rig};
-use crate::tensors::Slot;
-use crate::{print, stages};
+use crate::input::{Code, Input};
+use crate::prepare::{Prepared, Preparer};
+use crate::rig::Rig;
+use crate::setting_names::FLAGS;
+use crate::{print, shell};
 
-pub fn run(arguments: &Check, console: &Console, report: &mut Report) -> Result<(), Failure> {
-    let Check { model, compiler, device, .. } = arguments;
-    if let Some(path) =
-        [Some(model), arguments.module.as_ref()].into_iter().flatten().find(|path| GpuModule::is_at(path))
-    {
-        return Err(GpuModule::load(path)?.refusal().into());
+/// All that is read once, and then checked on each board.
+struct Subject {
+    graph: Graph,
+    inputs: Vec<Array>,
+    expected: Vec<Option<Array>>,
+    outputs: Vec<Slot>,
+}
+
+pub fn run(arguments: &Check, context: &Context, report: &mut Report) -> Result<(), Failure> {
+    if arguments.fingerprint {
+        report.description = Some(json!({ "fingerprint": fingerprint(arguments, context) }));
+        return Ok(());
     }
-    if Module::is_at(model) || Pipeline::is_at(model) {
-        return Err(Failure::Input(format!(
-            "{0} is a {1}; use `check MODEL --module {0}`, or `run {0}`",
-            model.display(),
-            if Module::is_at(model) { "module" } else { "pipeline" }
-        )));
-    }
-    let wired = arguments.module.as_deref().map(stages::load).transpose()?.flatten();
-    let (given, first) =
-        (arguments.module.as_ref().filter(|_| wired.is_none()), wired.as_ref().map(|own| &own.stages()[0]));
-    let is_foreign = given.filter(|path| !Module::is_at(path) && AotProject::is_at(path));
-    let project = is_foreign.map(AotProject::open).transpose()?;
-    let saved = given.filter(|_| project.is_none()).map(Module::load).transpose()?;
-    let built = saved.as_ref().or(first.map(|stage| &stage.module));
-    let (graph, sample) = arguments.reading.like(built).load(model, &arguments.inputs.input)?;
-    let boards = match (&arguments.board[..], &saved) {
-        ([], Some(module)) => vec![setup::board_of_module(None, module)?],
-        ([], None) if let Some(stage) = first => vec![stage.board.clone()],
-        ([], None) => vec![Board::named(DEFAULT_BOARD)?],
-        (names, _) => names.iter().map(|name| Board::find(name)).collect::<Result<_, _>>()?,
-    };
-    if boards.len() > 1 && (device.simulator.profile.is_some() || device.simulator.gdb.is_some()) {
-        return Err(Failure::Input("--profile and --gdb take one --board at a time".into()));
-    }
-    compiler.memory.refuse_unless(arguments.module.is_none() && arguments.function.is_none())?;
-    arguments.stages.refuse_unless(arguments.module.is_none() && arguments.function.is_none())?;
-    compiler.note_if_idle(built.is_some(), console);
-    device.refuse_if(wired.is_some() || arguments.stages.are_wanted())?;
-    for board in &boards {
-        board.require_cores(compiler.cores.cores.unwrap_or(1)).map_err(microrig::Error::from)?;
-    }
-    compiler.memory.refuse_several_plans(boards.len())?;
-    let [input_slots, mut output_slots] = Slot::of_graph(&graph);
-    arguments.data_set.fit(&input_slots, &output_slots)?;
-    let inputs = arguments.inputs.values(&input_slots, sample, console)?;
-    arguments.data_set.record(&inputs)?;
-    let expected = arguments.inputs.conversion.read(&arguments.expect, &output_slots, console)?;
-    arguments.inputs.label(&mut output_slots, console)?;
+    let code = open_code(arguments, context)?;
+    let boards = boards(arguments, &code)?;
+    let subject = read_subject(arguments, &code, context)?;
     let judge = arguments.limits.judge()?;
-
     for (index, board) in boards.iter().enumerate() {
-        let mut rig = Rig::new(board, device)?;
-        rig.bench.sanitize = !arguments.no_sanitize;
-        let (relative, absolute) = (arguments.rtol.unwrap_or(0.0), arguments.atol.unwrap_or(0.0));
-        rig.bench.tolerance = arguments.rtol.or(arguments.atol).map(|_| Tolerance { relative, absolute });
-        let pipeline = match &wired {
-            Some(wired) => Some(stages::moved(wired, Some(board).filter(|_| !arguments.board.is_empty()))?),
-            None => {
-                arguments.stages.split(&graph, compiler, &rig.bench, console, |stage| compiler.compile(stage, board))?
-            }
-        };
-        let outcome = if let Some(pipeline) = &pipeline {
-            compiler.cores.apply_for_stages(pipeline, &mut rig.bench)?;
-            rig.run(|bench| bench.check_pipeline(&graph, pipeline, &inputs, &expected))?
-        } else if let Some(function) = &arguments.function {
-            let toolchain = compiler.toolchain(board)?;
-            let program = toolchain.link(&arguments.object, &compiler.include, function)?;
-            compiler.cores.apply(&mut rig.bench)?;
-            rig.invite_debugger(console, None, None)?;
-            let mut outcome = rig.run(|bench| bench.check_function(&graph, &program, function, &inputs, &expected))?;
-            outcome.run.toolchain = toolchain.describe_linking(&arguments.object)?;
-            outcome
-        } else {
-            let types = |slots: &[Slot]| slots.iter().map(|slot| slot.tensor_type.clone()).collect::<Vec<_>>();
-            let module = match (&saved, &project) {
-                (Some(module), _) => module.clone(),
-                (_, Some(project)) => project.build(
-                    board,
-                    &compiler.toolchain(board)?,
-                    &compiler.include,
-                    &types(&input_slots),
-                    &types(&output_slots),
-                )?,
-                _ => compiler.compile(&graph, board)?,
-            };
-            compiler.cores.apply_for(&module, &mut rig.bench)?;
-            rig.invite_debugger(console, Some(&module), None)?;
-            rig.run(|bench| bench.check(&graph, &module, &inputs, &expected))?
-        };
-        let outcome = judge(outcome);
+        let outcome = judge(check_on(board, arguments, &code, &subject, context)?);
         if index > 0 {
-            console.line("");
+            context.console.line("");
         }
-        let is_by_layer = outcome.run.pipeline.as_ref().is_none_or(|pipeline| pipeline.layers_compared);
-        if !is_by_layer {
-            console.note("the stages were not split from this model, so their layers are checked only for faults");
-        }
-        let matched =
-            if outcome.run.layers.is_empty() || !is_by_layer { "the outputs match" } else { "every layer matches" };
-        let and_expected = if expected.iter().any(Option::is_some) { ", and the outputs are as expected" } else { "" };
-        print::outcome(console, &outcome, board, &output_slots, &format!("{matched} the reference{and_expected}"));
+        let success = what_a_pass_shows(arguments, &outcome, &subject, context)?;
+        print::outcome(&context.console, &outcome, board, &subject.outputs, &success);
+        let has_passed = outcome.run.verdict == Verdict::Pass;
         report.push(outcome.run);
         if index == 0 {
-            arguments.outputs.write(&outcome.outputs)?;
+            arguments.outputs.write(&outcome.outputs, context)?;
+        }
+        if let Some(folder) = &arguments.data_set
+            && arguments.record
+            && has_passed
+        {
+            DataSet::open(folder)?.record(&subject.inputs, &outcome.outputs)?;
         }
     }
     Ok(())
+}
+
+fn open_code(arguments: &Check, context: &Context) -> Result<Code, Failure> {
+    let misplaced = |kind: &str| {
+        let (path, word) = (arguments.model.display(), shell::quoted(&arguments.model));
+        Err(Failure::Input(format!("{path} is a {kind}; use `check MODEL --module {word}`, or `run {word}`")))
+    };
+    match Input::to_run(&arguments.model)? {
+        Input::Module => return misplaced("module"),
+        Input::Pipeline => return misplaced("pipeline"),
+        Input::Project => return misplaced("microTVM project"),
+        _ => {}
+    }
+    let code = Code::beside_model(arguments.module.as_deref(), &arguments.object, arguments.function.as_deref())?;
+    context.review_flags(|known| {
+        let has_input_files = !arguments.inputs.input.is_empty();
+        known.code = Some(code.kind());
+        known.has_input_files = Some(has_input_files);
+        known.fits_files = Some(has_input_files || has_answers(arguments));
+    })?;
+    Ok(code)
+}
+
+/// A data set that is being recorded counts, since later checks of it have the same flags.
+fn has_answers(arguments: &Check) -> bool {
+    !arguments.expect.is_empty() || arguments.record
+}
+
+fn boards(arguments: &Check, code: &Code) -> Result<Vec<Board>, Failure> {
+    let boards = match &arguments.board[..] {
+        [] => vec![code.board(None)?],
+        words => words.iter().map(|word| code.board(Some(word))).collect::<Result<_, _>>()?,
+    };
+    for board in &boards {
+        board.require_cores(arguments.compiler.cores.cores.unwrap_or(1)).map_err(microrig::Error::from)?;
+    }
+    Ok(boards)
+}
+
+fn read_subject(arguments: &Check, code: &Code, context: &Context) -> Result<Subject, Failure> {
+    let Model { graph, sample } = arguments.reading.load(&arguments.model, code, &arguments.inputs.input, context)?;
+    let [input_slots, mut outputs] = Slot::of_graph(&graph);
+    if let Some(folder) = &arguments.data_set {
+        // --input and --expect would allow a file to be missing.
+        DataSet::open(folder)?.fit(&input_slots, &outputs, arguments.record, &FLAGS)?;
+    }
+    let inputs = arguments.inputs.values(&input_slots, sample, context)?;
+    let expected = arguments.inputs.conversion.read(&arguments.expect, &outputs, context)?;
+    arguments.inputs.label(&mut outputs, context)?;
+    Ok(Subject { graph, inputs, expected, outputs })
+}
+
+fn preparer<'a>(arguments: &'a Check, context: &'a Context) -> Preparer<'a> {
+    let Check { compiler, stages, board, .. } = arguments;
+    Preparer { compiler, stages, is_board_asked: !board.is_empty(), context }
+}
+
+fn check_on(
+    board: &Board,
+    arguments: &Check,
+    code: &Code,
+    subject: &Subject,
+    context: &Context,
+) -> Result<Outcome, Failure> {
+    let Subject { graph, inputs, expected, .. } = subject;
+    let mut rig = Rig::new(board, &arguments.device, context)?;
+    rig.bench.sanitize = !arguments.no_sanitize;
+    rig.bench.tolerance = tolerance_of(arguments.rtol, arguments.atol);
+    match preparer(arguments, context).for_model(graph, code, &mut rig.bench)? {
+        Prepared::Pipeline(pipeline) => rig.run(|bench| bench.check_pipeline(graph, &pipeline, inputs, expected)),
+        Prepared::Module(module) => {
+            rig.invite_debugger(Some(&module), None)?;
+            rig.run(|bench| bench.check(graph, &module, inputs, expected))
+        }
+        Prepared::Function { program, name, toolchain } => {
+            rig.invite_debugger(None, None)?;
+            let mut outcome = rig.run(|bench| bench.check_function(graph, &program, name, inputs, expected))?;
+            outcome.run.toolchain = toolchain;
+            Ok(outcome)
+        }
+    }
+}
+
+/// The words of a pass. What was not compared gets a note.
+fn what_a_pass_shows(
+    arguments: &Check,
+    outcome: &Outcome,
+    subject: &Subject,
+    context: &Context,
+) -> Result<String, Failure> {
+    let is_foreign_pipeline = outcome.run.pipeline.as_ref().is_some_and(|pipeline| !pipeline.layers_compared);
+    if is_foreign_pipeline {
+        context.note("the stages were not split from this model, so their layers are checked only for faults");
+    }
+    let is_by_layer = !outcome.run.layers.is_empty() && !is_foreign_pipeline;
+    context.review_flags(|known| known.uses_tolerance = Some(!is_by_layer || has_answers(arguments)))?;
+    let matched = if is_by_layer { "every layer matches" } else { "the outputs match" };
+    let has_expected = subject.expected.iter().any(Option::is_some);
+    Ok(format!("{matched} the reference{}", if has_expected { ", and the outputs are as expected" } else { "" }))
+}
+
+/// A hash of every file that the check reads, found by doing all but generating and running code. If the check cannot
+/// be made, its own run says why, and what it reads until then is all that decides it.
+fn fingerprint(arguments: &Check, context: &Context) -> String {
+    let read_all = || -> Result<(), Failure> {
+        let code = open_code(arguments, context)?;
+        let subject = read_subject(arguments, &code, context)?;
+        if let Code::Generated = code {
+            return arguments.compiler.memory.set(&mut arguments.compiler.options());
+        }
+        for board in boards(arguments, &code)? {
+            let mut bench = arguments.device.simulator.engine.bench(&board);
+            preparer(arguments, context).for_model(&subject.graph, &code, &mut bench)?;
+        }
+        Ok(())
+    };
+    let reads = ReadLog::start();
+    let _ = read_all();
+    reads.fingerprint()
 }

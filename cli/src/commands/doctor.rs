@@ -4,18 +4,19 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use clap::Args;
-use microrig::{Abi, Arg, Bench, Board, CallArgument, Outcome, Report, Toolchain, ToolchainOptions, Verdict};
+use microrig::{Abi, Arg, Board, CallArgument, Outcome, Report, Toolchain, ToolchainOptions, Verdict};
 use microrig_fuzz::{Campaign, Length, Subject};
-use microrig_runtime::{counted, files};
+use microrig_runtime::files;
 use microrig_sim::Arch;
+use microrig_sim::support::{counted, format_size};
 use serde_json::json;
 
-use crate::arguments::Compiler;
-use crate::commands::fuzz::launcher;
+use super::launcher;
+use crate::arguments::{Doctor, EngineFlag, toolchain_options};
 use crate::console::Console;
 use crate::failure::Failure;
-use crate::print::size;
+use crate::input;
+use crate::rig::temporary_folder;
 
 /// Each core needs the compiler's helper library for one of these operations at least.
 const PROBE: &str = "int probe(long long a, long long b, double x) { return (int)(a / b) + (int)(x * x); }\n";
@@ -24,57 +25,55 @@ const LIBRARY_PROBE: &str = "#include <stdio.h>\n\
 const PROBE_ARGUMENTS: [Arg; 3] = [Arg::I64(33 << 33), Arg::I64(1 << 33), Arg::F64(3.0)];
 const PROBE_ANSWER: i32 = 42;
 
-#[derive(Args)]
-pub struct Doctor {
-    /// Try only what this board needs; repeat it for several [default: every built-in board]
-    #[arg(long, value_name = "NAME|FILE.toml")]
-    board: Vec<String>,
-    /// Try this cross compiler: any GCC or clang
-    #[arg(long, value_name = "PROGRAM")]
-    cc: Option<String>,
-    /// More flags for it, quoted as in a shell
-    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
-    cflags: Vec<String>,
+/// What each trial is made with.
+#[derive(Clone, Copy)]
+struct Trial<'a> {
+    options: &'a ToolchainOptions,
+    engine: EngineFlag,
+    folder: &'a Path,
 }
 
 /// What a trial showed, or what is wrong and how to mend it.
 type Finding = Result<String, String>;
 
 pub fn run(arguments: &Doctor, console: &Console, report: &mut Report) -> Result<(), Failure> {
-    let mut boards: Vec<_> = arguments.board.iter().map(|name| Board::find(name)).collect::<Result<_, _>>()?;
+    let mut boards: Vec<_> = arguments.board.iter().map(|name| input::board(name)).collect::<Result<_, _>>()?;
     if boards.is_empty() {
         boards = Board::all();
     }
-    let mut options = ToolchainOptions::default();
-    let flags = Compiler { cflags: arguments.cflags.clone(), ..Compiler::default() }.flags()?;
+    let mut options = toolchain_options(arguments.cc.as_deref(), &arguments.cflags)?;
     // An object from the cache would prove nothing of the compiler.
     let cache = options.cache.take();
-    (options.compiler, options.flags) = (arguments.cc.clone(), flags);
-    let folder = tempfile::Builder::new().prefix("microrig").tempdir();
-    let folder =
-        folder.map_err(|error| Failure::Machine(format!("cannot make a temporary folder ({error}); set TMPDIR")))?;
+    let folder = temporary_folder()?;
+    let trial = Trial { options: &options, engine: arguments.engine, folder: folder.path() };
 
-    let (mut checks, mut problems) = (Vec::new(), Vec::new());
+    let mut checks = Vec::new();
+    let mut problems = Vec::new();
     let mut tell = |name: &str, is_needed: bool, finding: Finding| {
-        let (status, detail) = match finding {
+        let (status, detail) = match &finding {
             Ok(detail) => ("ok", detail),
-            Err(problem) => (if is_needed { "missing" } else { "warning" }, problem),
+            Err(problem) if is_needed => {
+                problems.push(format!("{name}: {problem}"));
+                ("missing", problem)
+            }
+            Err(problem) => ("warning", problem),
         };
         console.line(format_args!("  {status:<8} {name:<17} {}", detail.replace('\n', &format!("\n{:29}", ""))));
-        problems.extend((status == "missing").then(|| format!("{name}: {detail}")));
         checks.push(json!({ "check": name, "status": status, "detail": detail }));
-        status == "ok"
     };
     for (arch, name) in [(Arch::Arm, "Arm"), (Arch::RiscV, "RISC-V")] {
         let boards: Vec<_> = boards.iter().filter(|board| board.target().arch() == arch).collect();
-        if !boards.is_empty()
-            && tell(&format!("{name} compiler"), true, compiler(&boards, &options, folder.path()))
-            && arch == Arch::Arm
-        {
-            tell("Arm C library", false, c_library(boards[0], &options, folder.path()));
+        if boards.is_empty() {
+            continue;
+        }
+        let finding = compiler(&boards, trial);
+        let works = finding.is_ok();
+        tell(&format!("{name} compiler"), true, finding);
+        if works && arch == Arch::Arm {
+            tell("Arm C library", false, c_library(boards[0], trial));
         }
     }
-    tell("fuzz workers", true, workers(folder.path()).map_err(|failure| failure.to_string()));
+    tell("fuzz workers", true, workers(trial).map_err(|failure| failure.to_string()));
     tell("cache", false, usable_cache(cache.as_deref(), options.cache_bytes));
     tell("debugger", false, debugger());
     tell("overflow checks", false, overflow_checks());
@@ -96,12 +95,13 @@ fn passed(outcome: Result<Outcome, Failure>) -> Result<Outcome, String> {
     }
 }
 
-fn call_probe(board: &Board, options: &ToolchainOptions, folder: &Path, source: &str) -> Result<(), String> {
+fn call_probe(board: &Board, trial: Trial, source: &str) -> Result<(), String> {
+    let Trial { options, engine, folder } = trial;
     let attempt = || {
         let path = folder.join("probe.c");
         files::write(&path, source.as_bytes())?;
         let program = Toolchain::new(board.target(), options.clone()).link(&[path], &[], "probe")?;
-        Ok(Bench::new(board).call(&program, "probe", Abi::C, &PROBE_ARGUMENTS.map(CallArgument::Scalar))?)
+        Ok(engine.bench(board).call(&program, "probe", Abi::C, &PROBE_ARGUMENTS.map(CallArgument::Scalar))?)
     };
     // A report holds no temporary paths.
     let outcome = passed(attempt()).map_err(|problem| problem.replace(&format!("{}/", folder.display()), ""))?;
@@ -112,36 +112,37 @@ fn call_probe(board: &Board, options: &ToolchainOptions, folder: &Path, source: 
 }
 
 /// Runs a function on each kind of core, and checks a model on the first.
-fn compiler(boards: &[&Board], options: &ToolchainOptions, folder: &Path) -> Finding {
+fn compiler(boards: &[&Board], trial: Trial) -> Finding {
     let mut targets = Vec::new();
     for board in boards {
         if !targets.contains(&board.target()) {
-            call_probe(board, options, folder, PROBE)?;
+            call_probe(board, trial, PROBE)?;
             targets.push(board.target());
         }
     }
+    // The user's own board may be too small for the example.
+    let board = boards[0].enlarged();
+    let toolchain = Toolchain::new(board.target(), trial.options.clone());
     let attempt = || {
-        // The user's own board may be too small for the example.
-        let (board, (graph, sample)) = (boards[0].enlarged(), microrig::examples::load("digits")?);
-        let sources = microrig::generate(&graph, &board, &Default::default())?;
-        let module = Toolchain::new(board.target(), options.clone()).build(&sources)?;
-        Ok(Bench::new(&board).check(&graph, &module, &sample.unwrap_or_default(), &[])?)
+        let (graph, sample) = microrig::examples::load("digits")?;
+        let module = toolchain.build(&microrig::generate(&graph, &board, &Default::default())?)?;
+        Ok(trial.engine.bench(&board).check(&graph, &module, &sample.unwrap_or_default(), &[])?)
     };
-    let toolchain = passed(attempt())?.run.toolchain.unwrap_or_default();
-    let version = toolchain.split(" -").next().unwrap_or_default();
+    passed(attempt())?;
+    let version = toolchain.version().map_err(|error| error.to_string())?;
     Ok(format!("{version}\nits code ran rightly on {} of core", counted(targets.len() as u64, "kind")))
 }
 
-fn c_library(board: &Board, options: &ToolchainOptions, folder: &Path) -> Finding {
+fn c_library(board: &Board, trial: Trial) -> Finding {
     let remedy = "only your own C may need it (on Debian or Ubuntu: apt-get install libnewlib-arm-none-eabi)";
-    let called = call_probe(board, options, folder, LIBRARY_PROBE);
+    let called = call_probe(board, trial, LIBRARY_PROBE);
     called.map(|()| "your own C can use it".into()).map_err(|_| format!("there is none; {remedy}"))
 }
 
-fn workers(folder: &Path) -> Result<String, Failure> {
-    let mut campaign = Campaign::new(Subject::Allocator, Length::Cases(4), folder);
+fn workers(trial: Trial) -> Result<String, Failure> {
+    let mut campaign = Campaign::new(Subject::Allocator, Length::Cases(4), trial.folder);
     campaign.jobs = NonZeroUsize::MIN;
-    let result = campaign.run(&launcher()?, |_| {})?;
+    let result = campaign.run(&launcher(trial.engine)?, |_| {})?;
     match result.findings.first() {
         None => Ok(format!("one started, and ran {}", counted(result.cases, "case"))),
         Some(finding) => Err(Failure::Machine(format!("{}; install microrig again", finding.message))),
@@ -155,7 +156,7 @@ fn usable_cache(folder: Option<&Path>, max_bytes: u64) -> Finding {
         .and_then(|()| tempfile::tempfile_in(folder))
         .and_then(|mut file| std::io::Write::write_all(&mut file, PROBE.as_bytes()));
     written.map_err(|error| format!("{} cannot be written ({error}), so {remedy}", folder.display()))?;
-    Ok(format!("{}, kept within {}", folder.display(), size(max_bytes)))
+    Ok(format!("{}, kept within {}", folder.display(), format_size(max_bytes)))
 }
 
 fn debugger() -> Finding {
@@ -171,8 +172,8 @@ fn overflow_checks() -> Finding {
     let wraps = std::panic::catch_unwind(|| std::hint::black_box(u8::MAX) + 1).is_ok();
     std::panic::set_hook(hook);
     let remedy = "install it again from git, or with `--config profile.release.overflow-checks=true`";
-    match wraps {
-        true => Err(format!("this build has none, so a bug of microrig's own could go unseen; {remedy}")),
-        false => Ok("on".into()),
+    if wraps {
+        return Err(format!("this build has none, so a bug of microrig's own could go unseen; {remedy}"));
     }
+    Ok("on".into())
 }

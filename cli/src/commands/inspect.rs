@@ -2,41 +2,37 @@
 
 use std::path::Path;
 
-use microrig::{AotProject, GpuModule, Module, Report, Section, SectionBytes};
+use microrig::{AotProject, GpuModule, Module, Pipeline, Report, Section, SectionBytes, examples};
 use microrig_compiler::import::{self, ModelSummary};
 use microrig_runtime::{ObjectSummary, counted, grouped};
 use serde_json::{Value, json};
 
 use crate::console::Console;
 use crate::failure::Failure;
+use crate::input::Input;
 use crate::print::{self, Table};
-use crate::reading::Reading;
-use crate::{setup, stages};
 
 pub fn run(path: &Path, console: &Console, report: &mut Report) -> Result<(), Failure> {
-    report.description = Some(if setup::example_name(path).is_some() {
-        model(console, &ModelSummary::of(&Reading::default().load(path, &[])?.0), None)
-    } else if GpuModule::is_at(path) {
-        gpu_module(console, &GpuModule::load(path)?)
-    } else if let Some(pipeline) = stages::load(path)? {
-        print::pipeline(console, &pipeline)?
-    } else if !Module::is_at(path) && AotProject::is_at(path) {
-        project(console, &AotProject::open(path)?)
-    } else if Module::is_at(path) || path.is_dir() {
-        module(console, &Module::load(path)?)
-    } else {
-        let bytes = import::read(path)?;
-        if bytes.starts_with(b"\x7fELF") || bytes.starts_with(b"!<") {
-            objects(console, &ObjectSummary::of(&path.file_name().unwrap_or_default().to_string_lossy(), &bytes)?)
-        } else {
-            model(
-                console,
-                &import::summarize(path, &bytes)?,
-                import::parse(path, &bytes).err().map(|error| error.to_string()),
-            )
-        }
+    report.description = Some(match Input::at(path) {
+        Input::Example(name) => model(console, &ModelSummary::of(&examples::load(name)?.0), None),
+        Input::Gpu => gpu_module(console, &GpuModule::load(path)?),
+        Input::Pipeline => print::pipeline(console, &Pipeline::load(path)?)?,
+        Input::Project => project(console, &AotProject::open(path)?),
+        Input::Module | Input::Folder => module(console, &Module::load(path)?),
+        Input::File => file(console, path)?,
     });
     Ok(())
+}
+
+fn file(console: &Console, path: &Path) -> Result<Value, Failure> {
+    let bytes = import::read(path)?;
+    if bytes.starts_with(b"\x7fELF") || bytes.starts_with(b"!<") {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        return Ok(objects(console, &ObjectSummary::of(&name, &bytes)?));
+    }
+    let summary = import::summarize(path, &bytes)?;
+    let refusal = import::parse(path, &bytes).err().map(|error| error.to_string());
+    Ok(model(console, &summary, refusal))
 }
 
 fn model(console: &Console, summary: &ModelSummary, refusal: Option<String>) -> Value {
@@ -99,12 +95,15 @@ fn module(console: &Console, module: &Module) -> Value {
     let row = |table: &mut Table, role: &str, buffer: usize, function: &str| {
         table.row(&[&role, &manifest.buffers[buffer].name, &manifest.buffers[buffer].tensor_type, &function]);
     };
-    manifest.inputs.iter().for_each(|buffer| row(&mut table, "input", *buffer, ""));
-    manifest
-        .steps
-        .iter()
-        .for_each(|step| row(&mut table, &step.op, step.outputs[0], step.function.as_deref().unwrap_or("(a view)")));
-    manifest.outputs.iter().for_each(|buffer| row(&mut table, "output", *buffer, ""));
+    for buffer in &manifest.inputs {
+        row(&mut table, "input", *buffer, "");
+    }
+    for step in &manifest.steps {
+        row(&mut table, &step.op, step.outputs[0], step.function.as_deref().unwrap_or("(a view)"));
+    }
+    for buffer in &manifest.outputs {
+        row(&mut table, "output", *buffer, "");
+    }
     console.line(table);
     json!({ "module": manifest, "sections": sizes })
 }
@@ -129,7 +128,9 @@ fn objects(console: &Console, objects: &[ObjectSummary]) -> Value {
                 table.row(&[&role, name, &grouped(*bytes), &address]);
             }
         }
-        object.undefined.iter().for_each(|name| table.row(&[&"undefined", name, &"", &""]));
+        for name in &object.undefined {
+            table.row(&[&"undefined", name, &"", &""]);
+        }
         console.line(format_args!("{table}\n"));
     }
     json!({ "objects": objects })
@@ -150,9 +151,9 @@ fn project(console: &Console, project: &AotProject) -> Value {
 
 fn gpu_module(console: &Console, module: &GpuModule) -> Value {
     let mut table = Table::new(&["kernel", "arguments", "launch axes"]);
-    module.kernels().iter().for_each(|kernel| {
-        table.row(&[&kernel.name, &kernel.arg_types.join(", "), &kernel.thread_axis_tags.join(", ")])
-    });
+    for kernel in module.kernels() {
+        table.row(&[&kernel.name, &kernel.arg_types.join(", "), &kernel.thread_axis_tags.join(", ")]);
+    }
     console.line(format_args!("AMD GPU module; microrig has no device that runs it\n\n{table}"));
     json!({ "gpu_kernels": module.kernels() })
 }

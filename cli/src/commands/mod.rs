@@ -10,7 +10,17 @@ pub mod exec;
 pub mod fuzz;
 pub mod inspect;
 pub mod merge;
-mod own_code;
 pub mod replay;
 pub mod run;
 pub mod suite;
+
+use microrig_fuzz::Launcher;
+
+use crate::arguments::EngineFlag;
+use crate::failure::Failure;
+
+/// Starts this same program as a campaign's worker.
+fn launcher(engine: EngineFlag) -> Result<Launcher, Failure> {
+    let [flag, name] = engine.words();
+    Ok(Launcher::this_program(&["fuzz-worker", &flag, &name])?)
+}

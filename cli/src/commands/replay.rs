@@ -1,15 +1,15 @@
 //! `microrig replay`.
 
-use std::path::Path;
-
 use microrig::Report;
 
-use crate::commands::fuzz::launcher;
+use super::launcher;
+use crate::arguments::Replay;
 use crate::console::Console;
 use crate::failure::Failure;
 
-pub fn run(file: &Path, is_trusted: bool, console: &Console, report: &mut Report) -> Result<(), Failure> {
-    let result = microrig_fuzz::replay(file, &launcher()?, is_trusted)?;
+pub fn run(arguments: &Replay, console: &Console, report: &mut Report) -> Result<(), Failure> {
+    let Replay { file, trust, engine } = arguments;
+    let result = microrig_fuzz::replay(file, &launcher(*engine)?, *trust)?;
     let ending = match result.findings.first() {
         Some(finding) => {
             console.line(format_args!("{}\n", finding.message));

@@ -1,83 +1,83 @@
 //! `microrig run`.
 
-use microrig::{AotProject, AotTensor, Array, Board, GpuModule, Module, Pipeline, Report, TensorType};
+use microrig::{AotProject, AotTensor, Array, Bench, Board, Module, Report, TensorType};
 use microrig_golden::tensors::{Role, Slot, assign, read_as_stored};
 
-use crate::arguments::{DEFAULT_BOARD, Run};
-use crate::console::Console;
+use crate::arguments::{Run, missing_input};
+use crate::context::Context;
 use crate::failure::Failure;
-use crate::setup::{self, Rig};
-use crate::{print, stages, tensors};
+use crate::idle_flags::ModelKind;
+use crate::input::{Code, Input};
+use crate::prepare::{Prepared, Preparer};
+use crate::print;
+use crate::rig::Rig;
 
-const SUCCESS: &str = "it ran to the end; its outputs are not checked";
-
-pub fn run(arguments: &Run, console: &Console, report: &mut Report) -> Result<(), Failure> {
-    let (path, asked) = (&arguments.model, arguments.board.as_deref());
-    let board = || Board::find(asked.unwrap_or(DEFAULT_BOARD));
-    let is_saved = Module::is_at(path) || Pipeline::is_at(path);
-    let is_foreign = !is_saved && AotProject::is_at(path);
-    if !is_foreign && !arguments.output_type.is_empty() {
-        return Err(Failure::Input(
-            "--output-type is only for microTVM projects; other models know their outputs".into(),
-        ));
-    }
-    arguments.compiler.memory.refuse_unless(!is_foreign && !is_saved)?;
-    arguments.reading.refuse_unless(!is_foreign && !is_saved)?;
-    arguments.stages.refuse_unless(!is_foreign && !is_saved && !GpuModule::is_at(path))?;
-    arguments.compiler.note_if_idle(is_saved, console);
-    if Pipeline::is_at(path) || arguments.stages.are_wanted() {
-        return run_pipeline(arguments, console, report);
-    }
-    let judge = arguments.limits.judge()?;
-    let (board, module, inputs) = if GpuModule::is_at(path) {
-        return Err(GpuModule::load(path)?.refusal().into());
-    } else if is_foreign {
-        let board = board()?;
-        let (module, inputs) = build_project(&AotProject::open(path)?, arguments, &board, console)?;
-        (board, module, inputs)
-    } else if Module::is_at(path) || path.is_dir() {
-        let module = Module::load(path)?;
-        let inputs = arguments.inputs.values(&Slot::of_module(&module)[0], None, console)?;
-        (setup::board_of_module(asked, &module)?, module, inputs)
-    } else {
-        let (board, (graph, sample)) = (board()?, arguments.reading.load(path, &arguments.inputs.input)?);
-        let inputs = arguments.inputs.values(&Slot::of_graph(&graph)[0], sample, console)?;
-        let module = arguments.compiler.compile(&graph, &board)?;
-        (board, module, inputs)
+pub fn run(arguments: &Run, context: &Context, report: &mut Report) -> Result<(), Failure> {
+    let code = match Input::to_run(&arguments.model)? {
+        Input::Example(_) | Input::File => Code::Generated,
+        _ => Code::open(&arguments.model)?,
     };
-    let [_, mut outputs] = Slot::of_module(&module);
-    arguments.inputs.label(&mut outputs, console)?;
-    let mut rig = Rig::new(&board, &arguments.device)?;
-    arguments.compiler.cores.apply_for(&module, &mut rig.bench)?;
-    rig.invite_debugger(console, Some(&module), None)?;
-    let outcome = judge(rig.run(|bench| bench.run(&module, &inputs))?);
-    print::outcome(console, &outcome, &board, &outputs, SUCCESS);
+    context.review_flags(|known| {
+        known.code = Some(code.kind());
+        known.fits_files = Some(!arguments.inputs.input.is_empty() && !matches!(code, Code::Project(_)));
+        if !matches!(code, Code::Generated) {
+            known.model = Some(ModelKind::Absent);
+        }
+    })?;
+    let judge = arguments.limits.judge()?;
+    let board = code.board(arguments.board.as_deref())?;
+    let mut rig = Rig::new(&board, &arguments.device, context)?;
+    let (prepared, inputs) = prepare(arguments, &code, &mut rig.bench, context)?;
+    let labelled = |[_, mut outputs]: [Vec<Slot>; 2]| arguments.inputs.label(&mut outputs, context).map(|()| outputs);
+    let (outputs, outcome) = match &prepared {
+        Prepared::Module(module) => {
+            let outputs = labelled(Slot::of_module(module))?;
+            rig.invite_debugger(Some(module), None)?;
+            (outputs, rig.run(|bench| bench.run(module, &inputs))?)
+        }
+        Prepared::Pipeline(pipeline) => {
+            (labelled(Slot::of_pipeline(pipeline)?)?, rig.run(|bench| bench.run_pipeline(pipeline, &inputs))?)
+        }
+        Prepared::Function { .. } => unreachable!("`run` takes no function"),
+    };
+    let outcome = judge(outcome);
+    print::outcome(&context.console, &outcome, &board, &outputs, "it ran to the end; its outputs are not checked");
     report.push(outcome.run);
-    arguments.outputs.write(&outcome.outputs)
+    arguments.outputs.write(&outcome.outputs, context)
 }
 
-fn run_pipeline(arguments: &Run, console: &Console, report: &mut Report) -> Result<(), Failure> {
-    let Run { model, compiler, device, .. } = arguments;
-    device.refuse_if(true)?;
-    let board = Board::find(arguments.board.as_deref().unwrap_or(DEFAULT_BOARD))?;
-    let (mut rig, judge) = (Rig::new(&board, device)?, arguments.limits.judge()?);
-    let (pipeline, inputs) = if let Some(wired) = stages::load(model)? {
-        let inputs = arguments.inputs.values(&Slot::of_pipeline(&wired)?[0], None, console)?;
-        (stages::moved(&wired, arguments.board.as_ref().and(Some(&board)))?, inputs)
-    } else {
-        let (graph, sample) = arguments.reading.load(model, &arguments.inputs.input)?;
-        let inputs = arguments.inputs.values(&Slot::of_graph(&graph)[0], sample, console)?;
-        let split =
-            arguments.stages.split(&graph, compiler, &rig.bench, console, |stage| compiler.compile(stage, &board))?;
-        (split.expect("--stages is given"), inputs)
+/// The code and its inputs. Those are read first where they can be, since compiling may take long.
+fn prepare<'a>(
+    arguments: &Run,
+    code: &'a Code,
+    bench: &mut Bench,
+    context: &Context,
+) -> Result<(Prepared<'a>, Vec<Array>), Failure> {
+    let Run { compiler, stages, inputs, .. } = arguments;
+    let preparer = Preparer { compiler, stages, is_board_asked: arguments.board.is_some(), context };
+    let values = |slots: [Vec<Slot>; 2], sample| {
+        let is_quantized = slots[0].iter().any(|slot| slot.quantization.is_some());
+        context.review_flags(|known| known.is_quantized = Some(is_quantized))?;
+        inputs.values(&slots[0], sample, context)
     };
-    compiler.cores.apply_for_stages(&pipeline, &mut rig.bench)?;
-    let [_, mut outputs] = Slot::of_pipeline(&pipeline)?;
-    arguments.inputs.label(&mut outputs, console)?;
-    let outcome = judge(rig.run(|bench| bench.run_pipeline(&pipeline, &inputs))?);
-    print::outcome(console, &outcome, &board, &outputs, SUCCESS);
-    report.push(outcome.run);
-    arguments.outputs.write(&outcome.outputs)
+    let (prepared, values) = match code {
+        Code::Module(module) => (Prepared::Module(module.clone()), values(Slot::of_module(module), None)?),
+        Code::Pipeline(pipeline) => {
+            let values = values(Slot::of_pipeline(pipeline)?, None)?;
+            (Prepared::Pipeline(preparer.placed(pipeline, &bench.board)?), values)
+        }
+        Code::Project(project) => {
+            let (module, values) = build_project(project, arguments, &bench.board, context)?;
+            (Prepared::Module(module), values)
+        }
+        Code::Generated | Code::Function { .. } => {
+            let model = arguments.reading.load(&arguments.model, code, &inputs.input, context)?;
+            let values = values(Slot::of_graph(&model.graph), model.sample)?;
+            return Ok((preparer.for_model(&model.graph, code, bench)?, values));
+        }
+    };
+    preparer.set_cores(&prepared, bench)?;
+    Ok((prepared, values))
 }
 
 /// A microTVM project records no shapes, and perhaps no types, so the files and flags supply them.
@@ -85,7 +85,7 @@ fn build_project(
     project: &AotProject,
     arguments: &Run,
     board: &Board,
-    console: &Console,
+    context: &Context,
 ) -> Result<(Module, Vec<Array>), Failure> {
     let recorded = |tensor: &AotTensor, flag: &str| {
         let missing = || {
@@ -97,12 +97,12 @@ fn build_project(
         let slot = |tensor: &AotTensor| {
             recorded(tensor, "--input").map(|tensor_type| Slot::new(Role::Input, &tensor.name, tensor_type))
         };
-        arguments.inputs.values(&project.inputs().iter().map(slot).collect::<Result<Vec<_>, _>>()?, None, console)?
+        arguments.inputs.values(&project.inputs().iter().map(slot).collect::<Result<Vec<_>, _>>()?, None, context)?
     } else {
         let names: Vec<_> = project.inputs().iter().map(|tensor| tensor.name.as_str()).collect();
         let files = assign("--input", &arguments.inputs.input, &names)?.into_iter().zip(&names);
         files
-            .map(|(file, name)| Ok(read_as_stored(file.ok_or_else(|| tensors::missing_input(name))?)?))
+            .map(|(file, name)| Ok(read_as_stored(file.ok_or_else(|| missing_input(name))?)?))
             .collect::<Result<_, Failure>>()?
     };
     let outputs: Vec<TensorType> = match &arguments.output_type[..] {
@@ -113,7 +113,7 @@ fn build_project(
             .collect::<Result<_, _>>()?,
         types => types.iter().map(|text| text.parse()).collect::<Result<_, _>>()?,
     };
-    let (compiler, types) =
-        (&arguments.compiler, inputs.iter().map(|input| input.tensor_type().clone()).collect::<Vec<_>>());
+    let compiler = &arguments.compiler;
+    let types: Vec<_> = inputs.iter().map(|input| input.tensor_type().clone()).collect();
     Ok((project.build(board, &compiler.toolchain(board)?, &compiler.include, &types, &outputs)?, inputs))
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use microrig::report::Run;
 use microrig::{Report, Verdict};
-use microrig_golden::shards::Shard;
-use microrig_runtime::{counted, grouped};
+use microrig_golden::suite::Shard;
+use microrig_sim::support::text::one_line;
+use microrig_sim::support::{counted, grouped};
 
 use super::trouble;
 use crate::console::Console;
@@ -14,6 +15,7 @@ use crate::console::Console;
 const SHOWN_FAILURES: usize = 20;
 /// With no more runs than this, none has scrolled out of sight.
 const FEW_RUNS: usize = 4;
+const SHOWN_NOTES: usize = 3;
 
 fn headline(console: &Console, run: &Run) {
     let mut words = match (run.verdict, run.instructions) {
@@ -36,7 +38,9 @@ pub fn run(console: &Console, run: &Run, command: Option<&str>, is_known: bool) 
     headline(console, run);
     if !is_known {
         trouble(console, run);
-        command.iter().for_each(|command| console.line(format_args!("to run it again: {command}\n")));
+        if let Some(command) = command {
+            console.line(format_args!("to run it again: {command}\n"));
+        }
     }
 }
 
@@ -44,10 +48,9 @@ pub fn summary(console: &Console, report: &Report, shard: Option<Shard>) {
     let runs = &report.runs;
     console.line("");
     if runs.len() > FEW_RUNS {
-        runs.iter()
-            .filter(|run| run.verdict != Verdict::Pass)
-            .take(SHOWN_FAILURES)
-            .for_each(|run| headline(console, run));
+        for run in runs.iter().filter(|run| run.verdict != Verdict::Pass).take(SHOWN_FAILURES) {
+            headline(console, run);
+        }
     }
     let distinct =
         |part: fn(&Run) -> &str, unit| counted(BTreeSet::from_iter(runs.iter().map(part)).len() as u64, unit);
@@ -62,4 +65,14 @@ pub fn summary(console: &Console, report: &Report, shard: Option<Shard>) {
         ),
     };
     console.verdict(report.verdict, shard.map_or(words.clone(), |shard| format!("shard {shard}: {words}")));
+}
+
+/// The notes that are about the whole suite.
+pub fn notes(console: &Console, notes: &[String]) {
+    for note in notes.iter().take(SHOWN_NOTES) {
+        console.note(one_line(note));
+    }
+    if notes.len() > SHOWN_NOTES {
+        console.note(format_args!("the report has {} more like these", notes.len() - SHOWN_NOTES));
+    }
 }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use microrig_runtime::text::shortened;
+use unicode_width::UnicodeWidthStr;
 
 /// The most letters of a cell. Converters give tensors names of hundreds; the report has them whole.
 const MAX_WIDTH: usize = 48;
@@ -26,17 +27,26 @@ impl Table {
 
 impl Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width = |column: usize| self.rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        let width = |column: usize| self.rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
         let widths: Vec<_> = (0..self.is_right_aligned.len()).map(width).collect();
-        let cell = |(column, text): (usize, &String)| match (widths[column], self.is_right_aligned[column]) {
-            (width, true) => format!("  {text:>width$}"),
-            (width, false) => format!("  {text:width$}"),
+        let cell = |(column, text): (usize, &String)| {
+            let padding = " ".repeat(widths[column] - text.width());
+            if self.is_right_aligned[column] { format!("  {padding}{text}") } else { format!("  {text}{padding}") }
         };
-        let lines: Vec<_> = self
-            .rows
-            .iter()
-            .map(|row| row.iter().enumerate().map(cell).collect::<String>().trim_end().to_string())
-            .collect();
-        f.write_str(&lines.join("\n"))
+        let line = |row: &Vec<String>| row.iter().enumerate().map(cell).collect::<String>().trim_end().to_string();
+        f.write_str(&Vec::from_iter(self.rows.iter().map(line)).join("\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Table;
+
+    #[test]
+    fn columns_line_up_after_wide_and_combining_letters() {
+        let mut table = Table::new(&["name", ">n"]);
+        table.row(&[&"入力", &1]);
+        table.row(&[&"e\u{301}", &22]);
+        assert_eq!(table.to_string(), "  name   n\n  入力   1\n  e\u{301}     22");
     }
 }

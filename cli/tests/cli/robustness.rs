@@ -142,7 +142,7 @@ fn closed_pipes_change_neither_the_exit_code_nor_the_reports() {
 #[test]
 fn a_report_behind_a_link_replaces_the_file_and_keeps_the_link() {
     let desk = desk();
-    desk.write("real.md", "old");
+    desk.write("real.md", "### microrig: FAIL");
     symlink("real.md", desk.path("link.md")).unwrap();
     desk.microrig("boards --markdown link.md").exits(0);
     assert!(desk.path("link.md").is_symlink() && desk.text("real.md").contains("PASS"));

@@ -116,5 +116,5 @@ fn a_shard_that_checked_another_build_of_a_module_is_foreign() {
         desk.microrig(&format!("build example:digits -o saved --cflags -O{number}")).exits(0);
         desk.microrig(&format!("suite --shard {number}/2 --json {number}")).exits(0);
     }
-    desk.microrig("merge 1 2").exits(2).says("2 is foreign: unlike 1, it has flags");
+    desk.microrig("merge 1 2").exits(2).says("2 is foreign: unlike 1, it has files that its checks read");
 }

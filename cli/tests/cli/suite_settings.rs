@@ -96,7 +96,10 @@ fn update_records_what_tflite_micro_answers_and_then_keeps_to_its_own_answers() 
     desk.microrig(update).exits(0).says("the answers of 0 data sets changed");
     spoil(&desk, "cases/add/test_data_set_0/output_0.npy");
     desk.shell("cd cases/add/test_data_set_0; cp output_1.npy output_2.npy");
-    desk.microrig(update).exits(0).says("the answers of 1 data set changed");
+    let edited = contents(&desk);
+    desk.microrig(update).exits(2).says("or that were edited since").says("--force");
+    assert_eq!(contents(&desk), edited);
+    desk.microrig(&format!("{update} --force")).exits(0).says("the answers of 1 data set changed");
     assert_eq!(contents(&desk), recorded);
 }
 
@@ -150,6 +153,6 @@ fn a_suite_keeps_its_baseline_says_how_to_record_it_again_and_notes_a_run_that_h
     suite("--cflags -O0 --json ci/costs.json")
         .exits(1)
         .says("to accept the new costs, run `microrig suite --config ci/own.toml --no-baseline --json ci/costs.json`")
-        .says("though in the baseline: 1 run, such as `old` on cortex-m4");
+        .says("though in the baseline: `old` on cortex-m4");
     assert_eq!(desk.text("ci/costs.json"), costs);
 }

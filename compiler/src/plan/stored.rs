@@ -25,6 +25,7 @@ struct Stored {
     blocks: Vec<Block>,
     lower_bound_bytes: Option<IgnoredAny>,
     requests: Option<IgnoredAny>,
+    sha256: Option<IgnoredAny>,
 }
 
 #[derive(Serialize)]
@@ -45,6 +46,10 @@ fn lines(items: impl Iterator<Item = impl Serialize>) -> String {
     format!("[{}\n  ]", items.map(|item| format!("\n    {}", json(&item))).collect::<Vec<_>>().join(","))
 }
 
+fn seal(hash: &str) -> String {
+    format!("\n  \"sha256\": \"{hash}\",\n")
+}
+
 impl Plan {
     /// The plan as JSON. The problem's requests are written beside it, for whoever edits it.
     pub fn to_json(&self, problem: &Problem) -> String {
@@ -63,6 +68,21 @@ impl Plan {
             problem.lower_bound(),
             lines(requests)
         )
+    }
+
+    /// The same with a first key that holds the hash of the rest, so that an edit shows.
+    #[doc(hidden)]
+    pub fn to_sealed_json(&self, problem: &Problem) -> String {
+        let text = self.to_json(problem);
+        text.replacen('\n', &seal(&files::sha256(text.as_bytes())), 1)
+    }
+
+    /// Whether a plan's text has such a hash, and no longer agrees with it.
+    #[doc(hidden)]
+    pub fn is_edited(text: &str) -> bool {
+        let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+        let Some(hash) = json["sha256"].as_str() else { return false };
+        files::sha256(text.replace("\r\n", "\n").replacen(&seal(hash), "\n", 1).as_bytes()) != hash
     }
 
     /// Reads a plan's JSON. `origin` names it in errors. Whether the plan suits a model is for [`check`](super::check).

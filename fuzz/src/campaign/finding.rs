@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use microrig_golden::report;
-use microrig_runtime::files;
+use microrig_runtime::{Receipt, files};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,6 +14,8 @@ use super::worker::{HANG, Launcher, Worker};
 use crate::{Error, Failure, Outcome, Subject};
 
 const FORMAT: u32 = 1;
+/// The file among a finding's attachments that has their hashes.
+const RECEIPT: &str = ".attached.sha256";
 /// How many simpler cases are tried. It is a count and not a time, so that every machine ends at the same case.
 const ATTEMPTS: u32 = 5000;
 /// How many attempts a hang counts as.
@@ -77,9 +79,19 @@ impl Saved {
     pub fn attach(&self, worker: &mut Worker, folder: &Path) -> Result<(), Error> {
         let folder = folder.join(self.stem());
         let attachments: Vec<(String, Vec<u8>)> = worker.ask(&Request::Attach(self.case.clone())).unwrap_or_default();
-        // Those of an earlier case with this signature would mislead.
-        let _ = fs::remove_dir_all(&folder);
-        Ok(attachments.iter().try_for_each(|(name, bytes)| files::write(folder.join(name), bytes))?)
+        // Those of an earlier case with this signature would mislead. What someone has added or edited stays.
+        let mut receipt = Receipt::read(&folder, RECEIPT);
+        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            if receipt.covers(&entry.file_name().to_string_lossy()) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        receipt.forget_what_is_gone();
+        for (name, bytes) in attachments.iter().filter(|(name, _)| !folder.join(name).exists()) {
+            files::write(folder.join(name), bytes)?;
+            receipt.add(name, bytes);
+        }
+        Ok(receipt.write()?)
     }
 
     /// Takes simpler cases for as long as one fails with the same signature.

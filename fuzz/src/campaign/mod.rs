@@ -20,7 +20,7 @@ use std::thread;
 use std::time::Instant;
 
 use microrig_golden::report;
-use microrig_golden::shards::{STOP_AT_FIRST, Shard, ShardRecord};
+use microrig_golden::suite::{STOP_AT_FIRST, Shard, ShardRecord};
 use microrig_runtime::files;
 
 use self::cases::Tally;
@@ -31,7 +31,7 @@ pub use self::guided::assert_passes;
 use self::protocol::{Request, Setback};
 pub use self::schedule::Length;
 use self::schedule::Schedule;
-pub use self::serve::{serve, serve_target};
+pub use self::serve::{serve, serve_on, serve_target};
 pub use self::worker::Launcher;
 use self::worker::{HANG, Worker};
 use crate::{Error, Failure, Subject};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use microrig_golden::shards::Shard;
+use microrig_golden::suite::Shard;
 
 /// When a campaign ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

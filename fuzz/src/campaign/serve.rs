@@ -8,12 +8,14 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 use std::{fs, process, thread};
 
+use microrig_sim::Engine;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::cases::{Tally, case_at};
 use super::protocol::{ANSWER_MARK, EXIT_OUT_OF_MEMORY, Limits, Request, Setback};
+use crate::support::simulators::{self, Incident};
 use crate::targets::Visitor;
 use crate::{Error, Failure, Outcome, Subject, Target};
 
@@ -32,6 +34,12 @@ pub fn serve() -> Result<(), Error> {
     }
     let Some(subject) = receive::<Subject>()? else { return Ok(()) };
     subject.accept(Server).or_else(|error| send::<()>(Err(error.into())))
+}
+
+/// Like [`serve`], with every simulator on this engine.
+pub fn serve_on(engine: Engine) -> Result<(), Error> {
+    simulators::set_engine(engine);
+    serve()
 }
 
 /// Like [`serve`], but with a target of the caller's in place of the one that the campaign names.
@@ -90,7 +98,14 @@ fn run<T: Target>(target: &T, seed: u64, indices: Range<u64>, stop_at_first: boo
 fn caught<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Setback> {
     let elsewhere = || Failure::new("panic", "another thread panicked");
     let result = panic::catch_unwind(AssertUnwindSafe(work));
-    Ok(result.map_err(|_| Setback::Crashed(LAST_PANIC.take().unwrap_or_else(elsewhere)))??)
+    if let Ok(Err(Error::Runtime(error))) = &result {
+        simulators::watch(error);
+    }
+    match simulators::take_incident() {
+        Some(Incident::Shortage(message)) => Err(Error::Machine(message).into()),
+        Some(Incident::EnginesDiffer(message)) => Err(Setback::Crashed(Failure::new("the engines differ", message))),
+        None => Ok(result.map_err(|_| Setback::Crashed(LAST_PANIC.take().unwrap_or_else(elsewhere)))??),
+    }
 }
 
 fn record_panics() {

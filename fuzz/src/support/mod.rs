@@ -6,6 +6,7 @@ pub(crate) mod model;
 pub(crate) mod mutant;
 pub(crate) mod seeds;
 pub(crate) mod shrink;
+pub(crate) mod simulators;
 pub(crate) mod stored;
 pub(crate) mod target;
 pub(crate) mod trace;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use microrig_compiler::graph::{Graph, TensorId};
 use microrig_runtime::manifest::{Buffer, Manifest, Signature};
-use microrig_runtime::pipeline::{Pipeline, Source, StreamError, Wiring};
+use microrig_runtime::pipeline::{Pipeline, Source, StageFailure, StreamError, Wiring};
 use microrig_runtime::{Array, CallError, Error, Module};
 
 use super::check::{Stepped, check_interface};
@@ -84,6 +84,11 @@ impl Bench {
                 outcome.outputs.clear();
                 Ok(None)
             }
+            Err(StreamError::Stage(failure)) => match std::sync::Arc::try_unwrap(failure) {
+                Ok(StageFailure { cause: CallError::Error(error @ Error::Device(_)), .. }) => Err(error),
+                Ok(failure) => Err(Error::Usage(failure.to_string())),
+                Err(shared) => Err(Error::Usage(shared.to_string())),
+            },
             Err(error) => Err(Error::Usage(error.to_string())),
         }
     }

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use microrig_runtime::{Array, Error, Sanitize, Session, SessionBuilder};
-use microrig_sim::{Board, Device, DeviceError, Simulator};
+use microrig_sim::{Board, Device, DeviceError, Engine, Simulator};
 
 pub use self::code::CallArgument;
 use crate::report::Run;
@@ -66,6 +66,8 @@ pub struct Bench {
     pub profile: bool,
     /// Replaces our tolerance for a whole model's outputs. Layers keep their own.
     pub tolerance: Option<Tolerance>,
+    /// What simulates the core. The results are the same under each.
+    pub engine: Engine,
     /// Another device to run on.
     pub connect: Option<Connect>,
     /// Where to write the loaded code, for a debugger.
@@ -104,6 +106,7 @@ impl Bench {
             schedule: 0,
             profile: false,
             tolerance: None,
+            engine: Engine::Auto,
             connect: None,
             symbol_file: None,
             progress: None,
@@ -134,7 +137,9 @@ impl Bench {
     }
 
     fn device(&self, board: &Board) -> Result<Box<dyn Device>, DeviceError> {
-        self.connect.as_ref().map_or_else(|| Ok(Box::new(Simulator::new(board)?) as _), |connect| connect(board))
+        self.connect
+            .as_ref()
+            .map_or_else(|| Ok(Box::new(Simulator::with_engine(board, self.engine)?) as _), |connect| connect(board))
     }
 
     fn builder(&self) -> SessionBuilder {

@@ -75,6 +75,9 @@ pub struct Report {
     /// Which part of a suite or a campaign this is, if it is not the whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<ShardRecord>,
+    /// Sentences about the whole command that do not change the verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 impl Default for Report {
@@ -87,6 +90,7 @@ impl Default for Report {
             campaign: None,
             description: None,
             shard: None,
+            notes: Vec::new(),
         }
     }
 }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use microrig_runtime::{Error, files};
 use serde::Deserialize;
 
+use super::data_set;
+use super::folders::{as_text, name_of, names_in, paths_in, read_text};
 use super::limits::Budgets;
-use super::{data_set, names_in, read_text};
 use crate::Tolerance;
 
 pub(super) const FACTS: &str = "case.toml";
@@ -21,8 +22,8 @@ pub struct Case {
     pub name: String,
     /// Names or files. With none, the choice is the caller's.
     pub boards: Vec<String>,
-    /// Its own flags for `check`, quoted as in a shell.
-    pub flags: String,
+    /// The settings' common `flags`, and then its own. Each is quoted as in a shell.
+    pub flags: [String; 2],
     /// What its costs are held to.
     pub budgets: Budgets,
     /// Its files, or why it is broken.
@@ -78,10 +79,10 @@ fn read_facts(folder: &Path, names: &[String]) -> Result<Facts, Error> {
         let [rtol, atol] = ["rtol", "atol"].map(|key| all.get(key).map(|number| number.as_f64().unwrap_or(f64::NAN)));
         Facts { oracle: None, rtol, atol }
     };
-    match [facts.rtol, facts.atol].into_iter().flatten().all(|number| number.is_finite() && number >= 0.0) {
-        true => Ok(facts),
-        false => Err(refuse("rtol and atol must be numbers that are 0 or more; mend them".into())),
+    if [facts.rtol, facts.atol].into_iter().flatten().any(|number| !number.is_finite() || number < 0.0) {
+        return Err(refuse("rtol and atol must be numbers that are 0 or more; mend them".into()));
     }
+    Ok(facts)
 }
 
 /// Fails if inputs and answers lie in the case's own folder, or in one that is not named as a data set.
@@ -92,13 +93,16 @@ fn refuse_misplaced_data(folder: &Path, names: &[String]) -> Result<(), Error> {
     let others = names.iter().filter(|name| !name.starts_with(data_set::PREFIX)).map(|name| folder.join(name));
     let mut misnamed = others.filter(|path| names_in(path).is_ok_and(|names| is_data(&names) && !is_case(&names)));
     let problem = "its inputs and answers would go unused; put them in a folder named like test_data_set_1";
-    let place = is_data(names).then(|| folder.into()).or_else(|| misnamed.next());
+    let place = if is_data(names) { Some(folder.into()) } else { misnamed.next() };
     place.map_or(Ok(()), |place| Err(Error::file(place, problem)))
 }
 
 impl Contents {
     /// A case's folder, whose model is `model.tflite`, `model.onnx`, or else the only one there.
     pub(super) fn of_folder(folder: &Path) -> Result<Self, Error> {
+        for path in paths_in(folder)?.iter().filter(|path| is_model(&name_of(path))) {
+            as_text(path)?;
+        }
         let mut models = names_in(folder)?;
         models.retain(|name| is_model(name));
         let is_plain = |name: &String| matches!(&**name, "model.tflite" | "model.onnx");
@@ -123,8 +127,12 @@ impl Contents {
         refuse_misplaced_data(folder, &names)?;
         let Facts { oracle, rtol, atol } = read_facts(folder, &names)?;
         let tolerance = Tolerance { relative: rtol.unwrap_or(0.0), absolute: atol.unwrap_or(0.0) };
-        let data_sets = names.iter().filter(|name| name.starts_with(data_set::PREFIX)).map(|name| folder.join(name));
-        Ok(Self { data_sets: data_sets.collect(), oracle, tolerance: rtol.or(atol).map(|_| tolerance), ..bare })
+        let mut data_sets = paths_in(folder)?;
+        data_sets.retain(|path| name_of(path).starts_with(data_set::PREFIX));
+        for path in &data_sets {
+            as_text(path)?;
+        }
+        Ok(Self { data_sets, oracle, tolerance: rtol.or(atol).map(|_| tolerance), ..bare })
     }
 
     /// Where a case that has no data set yet needs its first.
@@ -132,14 +140,21 @@ impl Contents {
         Some(self.data.as_ref().filter(|_| self.data_sets.is_empty())?.join(format!("{}0", data_set::PREFIX)))
     }
 
-    /// A hash of all that is in its files, wherever they lie.
-    pub fn fingerprint(&self) -> String {
-        let hash = |path: &Path| path.is_file().then(|| files::read(path).ok().map(|bytes| files::sha256(&bytes)));
-        // The case's own folder may hold an ONNX model's weights.
-        let data_sets = self.data.iter().chain(&self.data_sets).map(|folder| {
-            let names = names_in(folder).unwrap_or_default().into_iter();
-            Vec::from_iter(names.map(|name| (hash(&folder.join(&name)), name)))
-        });
-        files::sha256(format!("{:?}", (hash(&self.model), self.tolerance, Vec::from_iter(data_sets))).as_bytes())
+    /// Its model, its facts, and all that is in its data sets.
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        let facts = self.data.iter().flat_map(|folder| [FACTS, ONNX_FACTS].map(|name| folder.join(name)));
+        let tensors = self.data_sets.iter().flat_map(|folder| paths_in(folder).unwrap_or_default());
+        [self.model.clone()].into_iter().chain(facts).chain(tensors).filter(|path| path.is_file()).collect()
+    }
+
+    /// A hash of those files, wherever they lie, and of the data sets' names.
+    pub(super) fn fingerprint(&self) -> String {
+        let mut lines: Vec<_> = self.data_sets.iter().map(|folder| name_of(folder)).collect();
+        for path in self.files() {
+            let hash = files::read(&path).map(|bytes| files::sha256(&bytes)).unwrap_or_default();
+            let data_set = self.data_sets.iter().position(|folder| path.starts_with(folder));
+            lines.push(format!("{hash} {} {}", data_set.map_or(0, |index| index + 1), name_of(&path)));
+        }
+        files::sha256(lines.join("\n").as_bytes())
     }
 }

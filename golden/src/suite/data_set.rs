@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use microrig_runtime::{Error, counted};
+use microrig_runtime::{Array, Error};
+use microrig_sim::support::counted;
 
-use super::names_in;
+use super::folders::{as_text, names_in};
 use crate::tensors::Slot;
+use crate::{SettingNames, npy};
 
 /// How the folder of each of a case's data sets starts.
 pub(super) const PREFIX: &str = "test_data_set_";
@@ -30,6 +32,7 @@ impl DataSet {
     /// Lists a folder. A tensor file that would go unused is an error, since it was surely meant to count.
     pub fn open(folder: &Path) -> Result<Self, Error> {
         let names = names_in(folder)?;
+        as_text(folder)?;
         let is_stray = |name: &&String| {
             let is_tensor = [".npy", ".npz", ".pb"].iter().any(|extension| name.ends_with(extension));
             (is_tensor || name.starts_with("input") || name.starts_with("output"))
@@ -59,17 +62,35 @@ impl DataSet {
         Ok(Self { folder: folder.into(), inputs: files("input")?, answers: files("output")? })
     }
 
-    /// Fails unless it has just one file for each of a model's inputs.
-    pub fn fit_inputs(&self, slots: &[Slot]) -> Result<(), Error> {
-        self.fit("input", &self.inputs, slots, "add it")
+    /// Fails unless it has just one file for each of a model's inputs and outputs. One that is to be recorded has no
+    /// answers yet, and may have no inputs.
+    pub fn fit(&self, inputs: &[Slot], outputs: &[Slot], records: bool, names: &SettingNames) -> Result<(), Error> {
+        if !records || !self.inputs.is_empty() {
+            self.fit_files("input", &self.inputs, inputs, "add it")?;
+        }
+        match self.answers.first() {
+            None if records => Ok(()),
+            Some(answer) if records => Err(Error::file(answer, "recording would replace this answer; remove it first")),
+            _ => {
+                let remedy = format!("add it, or record the answers with {}", names.update);
+                self.fit_files("output", &self.answers, outputs, &remedy)
+            }
+        }
     }
 
-    /// The same for its outputs.
-    pub fn fit_answers(&self, slots: &[Slot]) -> Result<(), Error> {
-        self.fit("output", &self.answers, slots, "add it, or record the answers with `microrig suite --update`")
+    /// Writes the answers of one that has none, and its inputs too if it has none of those.
+    pub fn record(&self, inputs: &[Array], outputs: &[Array]) -> Result<(), Error> {
+        for (role, files, values) in [("input", &self.inputs, inputs), ("output", &self.answers, outputs)] {
+            if files.is_empty() {
+                for (index, value) in values.iter().enumerate() {
+                    npy::write(self.folder.join(format!("{role}_{index}.npy")), value)?;
+                }
+            }
+        }
+        Ok(())
     }
 
-    fn fit(&self, role: &str, files: &[String], slots: &[Slot], remedy: &str) -> Result<(), Error> {
+    fn fit_files(&self, role: &str, files: &[String], slots: &[Slot], remedy: &str) -> Result<(), Error> {
         match (files.get(slots.len()), slots.get(files.len())) {
             (Some(extra), _) => {
                 let own = counted(slots.len() as u64, role);

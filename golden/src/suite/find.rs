@@ -5,14 +5,14 @@ use std::path::{Component, Path, PathBuf};
 
 use microrig_runtime::Error;
 
-use super::case::{is_case, is_model};
-use super::settings::Model;
-use super::{Case, Contents, Settings, data_set, names_in, real};
+use super::case::{Case, Contents, is_case, is_model};
+use super::data_set;
+use super::folders::{name_of, names_in, paths_in, real};
+use super::settings::{Model, Settings};
 
 /// What a search found.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Found {
+pub(super) struct Found {
     /// Those below the folders, and then the settings' models.
     pub cases: Vec<Case>,
     /// Model files below the folders that are no case's model.
@@ -30,14 +30,10 @@ struct Search<'a> {
 
 /// The path from the current folder, if it lies within that. A case so keeps its name however it is asked for.
 fn within(path: &Path) -> Option<PathBuf> {
-    match path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-        true => Some(path.components().filter(|part| *part != Component::CurDir).collect()),
-        false => real(path).strip_prefix(real(Path::new("."))).ok().map(PathBuf::from),
+    if path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        return Some(path.components().filter(|part| *part != Component::CurDir).collect());
     }
-}
-
-fn child(folder: &Path, name: &str) -> PathBuf {
-    if folder == Path::new(".") { name.into() } else { folder.join(name) }
+    real(path).strip_prefix(real(Path::new("."))).ok().map(PathBuf::from)
 }
 
 /// A path's last part, which `.` has too.
@@ -46,7 +42,7 @@ fn last_part(path: &Path) -> PathBuf {
 }
 
 /// How the names of the cases below a folder start. Of one that lies outside, no more is kept than tells it apart.
-fn name_of(folder: &Path, all: &[PathBuf]) -> PathBuf {
+fn prefix_of(folder: &Path, all: &[PathBuf]) -> PathBuf {
     let is_ambiguous = all.iter().any(|other| last_part(other) == last_part(folder) && real(other) != real(folder));
     within(folder).unwrap_or_else(|| if is_ambiguous { folder.into() } else { last_part(folder) })
 }
@@ -61,7 +57,7 @@ impl<'a> Search<'a> {
         self.found.cases.push(Case {
             name: own.name.clone().unwrap_or_else(|| name.display().to_string()),
             boards: if own.boards.is_empty() { &self.settings.boards } else { &own.boards }.clone(),
-            flags: own.flags.clone(),
+            flags: [self.settings.flags.clone(), own.flags.clone()],
             budgets: own.budget.or(&self.settings.budget),
             contents: contents.map_err(|error| error.to_string()),
         });
@@ -72,26 +68,27 @@ impl<'a> Search<'a> {
         if !self.seen.insert(real(folder)) {
             return;
         }
-        let names = match names_in(folder) {
-            Ok(names) => names,
+        let paths = match paths_in(folder) {
+            Ok(paths) => paths,
             Err(_) if self.taken.contains(&real(folder)) => return,
             Err(error) => return self.add(name, &Model::default(), Err(error)),
         };
-        let is_case = is_case(&names);
+        let is_case = is_case(&Vec::from_iter(paths.iter().map(|path| name_of(path))));
         let contents = is_case.then(|| Contents::of_folder(folder));
         let is_spare = |path: &Path| {
             contents.as_ref().is_none_or(|own| own.as_ref().is_ok_and(|own| real(&own.model) != real(path)))
         };
-        let models = names.iter().filter(|own| is_model(own)).map(|own| child(folder, own));
+        let models = paths.iter().filter(|path| is_model(&name_of(path))).cloned();
         let loose = models.filter(|path| path.is_file() && is_spare(path) && !self.taken.contains(&real(path)));
         self.found.loose_models.extend(loose);
-        if let Some(contents) = contents.filter(|_| !self.taken.contains(&real(folder))) {
+        if let Some(contents) = contents
+            && !self.taken.contains(&real(folder))
+        {
             self.add(name, &Model::default(), contents);
         }
-        for own in names.iter().filter(|own| !own.starts_with(data_set::PREFIX)) {
-            let path = child(folder, own);
+        for path in paths.iter().filter(|path| !name_of(path).starts_with(data_set::PREFIX)) {
             if path.is_dir() || !is_case && !path.exists() {
-                self.walk(&path, &name.join(own));
+                self.walk(path, &name.join(name_of(path)));
             }
         }
     }
@@ -108,7 +105,7 @@ impl<'a> Search<'a> {
 
 /// With no folders, every case of the settings. Otherwise those below the folders, each with the settings that it has.
 /// A folder with no case below it is an error.
-pub fn find(settings: &Settings, folders: &[PathBuf]) -> Result<Found, Error> {
+pub(super) fn find(settings: &Settings, folders: &[PathBuf]) -> Result<Found, Error> {
     let places = |model: &Model| Vec::from_iter([&model.path].into_iter().chain(&model.data).map(|path| real(path)));
     let taken = settings.models.iter().flat_map(places).collect();
     let mut search = Search { taken, ..Search::new(settings) };
@@ -135,9 +132,11 @@ pub fn find(settings: &Settings, folders: &[PathBuf]) -> Result<Found, Error> {
         }
         let path =
             within(root).map_or(root.clone(), |path| if path.as_os_str().is_empty() { ".".into() } else { path });
-        search.walk(&path, &name_of(root, roots));
+        search.walk(&path, &prefix_of(root, roots));
     }
     let is_chosen = |model: &&Model| folders.is_empty() || folders.iter().any(|root| is_below(model, root));
-    settings.models.iter().filter(is_chosen).for_each(|model| search.add_model(model));
+    for model in settings.models.iter().filter(is_chosen) {
+        search.add_model(model);
+    }
     Ok(search.found)
 }

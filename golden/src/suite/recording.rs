@@ -3,31 +3,53 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use microrig_runtime::{Error, files};
+use microrig_runtime::{Error, Receipt, Replace, files};
 use tempfile::TempDir;
 
-use super::case::FACTS;
+use super::case::{Contents, FACTS};
 use super::data_set::position;
-use super::{Contents, names_in, read_text, real};
+use super::folders::{name_of, names_in, read_text, real};
 
 /// The oracle of answers that were recorded.
 const ORACLE: &str = "microrig";
+/// The file beside a case's data sets that has the hashes of its recorded answers.
+const RECEIPT: &str = ".recorded.sha256";
 
 /// The data sets of one case that are being recorded. If it is dropped, the case stays as it was.
 #[derive(Debug, Default)]
-pub struct Recording {
+pub(super) struct Recording {
     /// Each data set, and its copy without the answers.
     staged: Vec<(PathBuf, TempDir)>,
     /// The folders that did not exist before, innermost first.
     made: Vec<PathBuf>,
     /// The case's folder, if all its answers will be ours and its facts do not say so.
     unattributed: Option<PathBuf>,
+    receipt: Option<Receipt>,
     /// Whether any data set has answers from elsewhere. Those are worth more than ours, and are kept.
     pub keeps_answers: bool,
 }
 
 fn answers_in(folder: &Path) -> Vec<String> {
     names_in(folder).unwrap_or_default().into_iter().filter(|name| position(name, "output").is_some()).collect()
+}
+
+/// An answer's name on its case's receipt.
+fn listed_name(data_set: &Path, answer: &str) -> String {
+    format!("{}/{answer}", name_of(data_set))
+}
+
+/// Whether a data set's answers may all be replaced. `is_ours` says that the case names us as its oracle.
+fn may_replace(data_set: &Path, is_ours: bool, receipt: &Receipt, replace: Replace) -> bool {
+    answers_in(data_set).iter().all(|name| {
+        // Such a name as `output_0.old.npy` is someone's copy.
+        let is_plain = name.matches('.').count() == 1;
+        match replace {
+            Replace::Anything => is_plain,
+            // The first release wrote no receipts, so there the oracle must speak for the whole case.
+            Replace::OnlyOurs if receipt.is_empty() => is_ours && is_plain && name.ends_with(".npy"),
+            Replace::OnlyOurs => is_ours && receipt.covers(&listed_name(data_set, name)),
+        }
+    })
 }
 
 fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
@@ -43,10 +65,13 @@ fn stage(data_set: &Path) -> std::io::Result<TempDir> {
     let parent = data_set.parent().unwrap_or(data_set);
     fs::create_dir_all(parent)?;
     let staged = tempfile::Builder::new().prefix(".microrig").tempdir_in(parent)?;
-    for entry in data_set.exists().then(|| fs::read_dir(data_set)).transpose()?.into_iter().flatten() {
-        let name = entry?.file_name();
-        if position(&name.to_string_lossy(), "output").is_none() {
-            copy(&data_set.join(&name), &staged.path().join(&name))?;
+    if data_set.exists() {
+        for entry in fs::read_dir(data_set)? {
+            let entry = entry?;
+            let name = name_of(&entry.path());
+            if position(&name, "output").is_none() {
+                copy(&entry.path(), &staged.path().join(entry.file_name()))?;
+            }
         }
     }
     Ok(staged)
@@ -54,14 +79,15 @@ fn stage(data_set: &Path) -> std::io::Result<TempDir> {
 
 impl Recording {
     /// Makes a place for new answers for each data set that has none, or has recorded ones.
-    pub fn begin(contents: &Contents) -> Result<Self, Error> {
+    pub fn begin(contents: &Contents, replace: Replace) -> Result<Self, Error> {
         let mut recording = Self::default();
-        let folders = contents.data.iter().flat_map(|folder| folder.ancestors());
-        recording.made = folders.take_while(|folder| !folder.exists()).map(PathBuf::from).collect();
+        let Some(case) = &contents.data else { return Ok(recording) };
+        let receipt = Receipt::read(case, RECEIPT);
+        recording.made = case.ancestors().take_while(|folder| !folder.exists()).map(PathBuf::from).collect();
         // Recording names us as the oracle, so answers that name none came from elsewhere.
         let is_ours = contents.oracle.as_deref() == Some(ORACLE);
         for data_set in contents.data_sets.iter().cloned().chain(contents.missing_data_set()) {
-            if answers_in(&data_set).iter().all(|name| is_ours && name.ends_with(".npy")) {
+            if may_replace(&data_set, is_ours, &receipt, replace) {
                 let staged = stage(&real(&data_set));
                 let staged =
                     staged.map_err(|error| Error::file(&data_set, format_args!("cannot record there: {error}")))?;
@@ -70,7 +96,10 @@ impl Recording {
                 recording.keeps_answers = true;
             }
         }
-        recording.unattributed = contents.data.clone().filter(|_| !recording.keeps_answers && !is_ours);
+        if !recording.keeps_answers && !is_ours {
+            recording.unattributed = Some(case.clone());
+        }
+        recording.receipt = Some(receipt);
         Ok(recording)
     }
 
@@ -80,16 +109,36 @@ impl Recording {
     }
 
     /// Puts the new answers in place, and gives the data sets whose answers have changed.
-    pub fn finish(self) -> Result<Vec<PathBuf>, Error> {
+    pub fn finish(mut self) -> Result<Vec<PathBuf>, Error> {
+        let Some(mut receipt) = self.receipt.take() else { return Ok(Vec::new()) };
         let answers = |folder: &Path| {
-            Vec::from_iter(answers_in(folder).into_iter().map(|name| (fs::read(folder.join(&name)).ok(), name)))
+            let read = |name: String| (fs::read(folder.join(&name)).unwrap_or_default(), name);
+            Vec::from_iter(answers_in(folder).into_iter().map(read))
         };
         // This comes first, so that our answers never pass for another oracle's.
-        self.unattributed.iter().try_for_each(|folder| attribute(&folder.join(FACTS)))?;
-        let changed = self.staged.iter().filter(|(data_set, staged)| answers(data_set) != answers(staged.path()));
-        changed
-            .map(|(data_set, staged)| files::put_folder(staged.path(), &real(data_set)).map(|()| data_set.clone()))
-            .collect()
+        if let Some(folder) = &self.unattributed {
+            attribute(&folder.join(FACTS))?;
+        }
+        // Until the end the receipt has both the old and the new, so that a kill leaves no answer of ours off it.
+        for (data_set, staged) in &self.staged {
+            for (bytes, name) in answers(data_set).into_iter().chain(answers(staged.path())) {
+                receipt.add(&listed_name(data_set, &name), &bytes);
+            }
+        }
+        receipt.write()?;
+        let mut changed = Vec::new();
+        for (data_set, staged) in &self.staged {
+            if answers(data_set) != answers(staged.path()) {
+                files::put_folder(staged.path(), &real(data_set))?;
+                changed.push(data_set.clone());
+            }
+        }
+        // The lines of answers that were edited stay, or else the case could pass for one with no receipt.
+        if !self.keeps_answers {
+            receipt.forget_what_is_gone();
+            receipt.write()?;
+        }
+        Ok(changed)
     }
 }
 
@@ -97,7 +146,9 @@ impl Drop for Recording {
     /// A folder that has been given answers is not empty, and so stays.
     fn drop(&mut self) {
         self.staged.clear();
-        self.made.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+        for folder in &self.made {
+            let _ = fs::remove_dir(folder);
+        }
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use microrig_runtime::Error;
 use serde::Deserialize;
 
+use super::folders::read_text;
 use super::limits::Budgets;
-use super::read_text;
 
 const FORMAT: u32 = 1;
 
@@ -24,7 +24,7 @@ pub struct Settings {
     pub(super) boards: Vec<String>,
     /// Flags of `check` for every case, quoted as in a shell.
     #[serde(default)]
-    pub flags: String,
+    pub(super) flags: String,
     #[serde(default)]
     pub(super) budget: Budgets,
     /// The report whose costs may not grow.
@@ -52,6 +52,11 @@ pub(super) struct Model {
 impl Settings {
     /// The name that the file is looked for by.
     pub const FILE: &str = "microrig.toml";
+
+    /// The path of the baseline, given that of the file that these settings are from.
+    pub fn baseline_beside(&self, file: &Path) -> Option<PathBuf> {
+        Some(file.parent()?.join(self.baseline.as_ref()?))
+    }
 
     /// Reads the file.
     pub fn load(path: &Path) -> Result<Self, Error> {

@@ -7,7 +7,8 @@ use goblin::elf::header::ET_DYN;
 use goblin::elf::{Elf, SectionHeader};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, files};
+use super::folder::{Earlier, NewFolder};
+use crate::{Error, Replace, files};
 
 const EM_AMDGPU: u16 = 224;
 const STT_AMDGPU_HSA_KERNEL: u8 = 10;
@@ -87,8 +88,14 @@ impl GpuModule {
 
     /// Saves both files, unchanged, as a folder: both or neither.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
-        let contents = self.files.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice()));
-        super::store::replace_folder("module", folder.as_ref(), Vec::new(), contents.collect())
+        self.save_replacing(folder.as_ref(), Replace::OnlyOurs)
+    }
+
+    /// The same, with a choice of what may be replaced.
+    #[doc(hidden)]
+    pub fn save_replacing(&self, folder: &Path, replace: Replace) -> Result<(), Error> {
+        let contents = self.files.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice())).collect();
+        NewFolder { what: "module", contents, earlier: Earlier::new(), replace }.put_at(folder)
     }
 
     /// The error for any attempt to run it.

@@ -1,5 +1,6 @@
 //! A compiled model: its manifest, its objects and its sources, in memory or in a folder.
 
+pub(crate) mod folder;
 mod gpu;
 pub mod manifest;
 mod pool;

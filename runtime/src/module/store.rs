@@ -1,20 +1,20 @@
 //! Saves a module to a folder, whole or not at all, and checks every byte when it loads one.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Component, Path};
 
-use microrig_sim::support::atomic_write;
 use serde::{Deserialize, Serialize};
 
 use super::Module;
+use super::folder::{Condition, Earlier, NewFolder};
 use super::manifest::Manifest;
 use crate::files::{self, folder_of, sha256};
-use crate::pipeline::Pipeline;
-use crate::{Error, SectionBytes};
+use crate::{Error, Replace, SectionBytes};
 
 const FORMAT: u64 = 1;
 pub(crate) const MANIFEST: &str = "manifest.json";
+/// What a folder of several modules has in place of a manifest.
+pub(crate) const PIPELINE_FILE: &str = "pipeline.toml";
 /// What stands in the place of the manifest's own hash while that is worked out.
 const BLANK_HASH: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
@@ -43,10 +43,10 @@ impl Module {
         if let Some(error) = files::saved_model(folder) {
             return Err(error);
         }
-        if !Self::is_at(folder) && Pipeline::is_at(folder) && folder.is_dir() {
+        if !Self::is_at(folder) && folder.join(PIPELINE_FILE).exists() {
             return Err(Error::file(folder, "this is a pipeline, not a module; name one stage's folder in it"));
         }
-        let stored = read_manifest(&folder.join(MANIFEST))?;
+        let stored = parse_manifest(&folder.join(MANIFEST), files::read(folder.join(MANIFEST))?)?;
         let mut contents = BTreeMap::new();
         for (name, hash) in stored.files {
             if !is_plain(&name) {
@@ -70,15 +70,18 @@ impl Module {
         Self::link(stored.manifest, contents)
     }
 
-    /// Saves the module as a folder. It replaces an empty folder or an earlier module, and nothing else.
+    /// Saves the module as a folder. It replaces an empty folder or an earlier module that nobody has edited, and
+    /// nothing else.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
-        let (folder, text) = (folder.as_ref(), self.manifest_text()?);
-        replace_folder(
-            "module",
-            folder,
-            listed_files(folder),
-            self.files().chain([(MANIFEST, text.as_bytes())]).collect(),
-        )
+        self.save_replacing(folder.as_ref(), Replace::OnlyOurs)
+    }
+
+    /// The same, with a choice of what may be replaced.
+    #[doc(hidden)]
+    pub fn save_replacing(&self, folder: &Path, replace: Replace) -> Result<(), Error> {
+        let manifest = self.manifest_text()?;
+        let contents = self.files().chain([(MANIFEST, manifest.as_bytes())]).collect();
+        NewFolder { what: "module", contents, earlier: earlier_module(folder), replace }.put_at(folder)
     }
 
     /// The manifest as it is saved, with the hash of every file.
@@ -95,20 +98,28 @@ impl Module {
     }
 }
 
-/// The files that the manifest in a folder names, if it has a sound one.
-pub(crate) fn listed_files(folder: &Path) -> Vec<String> {
-    read_manifest(&folder.join(MANIFEST)).map(|stored| stored.files.into_keys().collect()).unwrap_or_default()
+/// The files of the module that was saved in a folder before, if that has a sound manifest.
+pub(crate) fn earlier_module(folder: &Path) -> Earlier {
+    // These files are about to be replaced, so they must not count as read.
+    let path = folder.join(MANIFEST);
+    let Some(Ok(stored)) = files::peek(&path).map(|bytes| parse_manifest(&path, bytes)) else { return Earlier::new() };
+    let mut earlier = Earlier::from([(MANIFEST.into(), Condition::AsSaved)]);
+    for (name, hash) in stored.files.into_iter().filter(|(name, _)| is_plain(name)) {
+        let is_as_saved = files::peek(&folder.join(&name)).is_some_and(|bytes| sha256(&bytes) == hash);
+        earlier.insert(name, if is_as_saved { Condition::AsSaved } else { Condition::Edited });
+    }
+    earlier
 }
 
 fn is_plain(name: &str) -> bool {
     !name.is_empty() && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
 }
 
-fn read_manifest(path: &Path) -> Result<Stored, Error> {
+fn parse_manifest(path: &Path, bytes: Vec<u8>) -> Result<Stored, Error> {
     let damaged = |cause: &dyn std::fmt::Display| {
         Error::file(path, format_args!("the manifest is damaged ({cause}); build the module again"))
     };
-    let text = String::from_utf8(files::read(path)?).map_err(|error| damaged(&error))?;
+    let text = String::from_utf8(bytes).map_err(|error| damaged(&error))?;
     // Git may have changed the line ends of a module that is checked in.
     let text = text.replace("\r\n", "\n");
     let value: serde_json::Value = serde_json::from_str(&text).map_err(|error| damaged(&error))?;
@@ -130,49 +141,4 @@ fn read_manifest(path: &Path) -> Result<Stored, Error> {
     }
     stored.manifest.validate().map_err(|problem| damaged(&problem))?;
     Ok(stored)
-}
-
-/// The first file below a folder that is not one of `ours`.
-fn stranger(root: &Path, folder: &Path, ours: &[String]) -> std::io::Result<Option<String>> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let path = entry.path();
-        let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
-        let found = if entry.file_type()?.is_dir() {
-            stranger(root, &path, ours)?
-        } else {
-            Some(name).filter(|name| !ours.contains(name))
-        };
-        if found.is_some() {
-            return Ok(found);
-        }
-    }
-    Ok(None)
-}
-
-/// Makes `folder` hold exactly `contents`. It may hold only those names and the `earlier` ones beforehand.
-pub(crate) fn replace_folder(
-    what: &str,
-    folder: &Path,
-    mut earlier: Vec<String>,
-    contents: Vec<(&str, &[u8])>,
-) -> Result<(), Error> {
-    let failed = |error: std::io::Error| Error::file(folder, format_args!("cannot write the {what} there: {error}"));
-    // A path such as `.`, or a link, is replaced where it leads.
-    let (target, exists) = fs::canonicalize(folder).map_or((folder.to_path_buf(), false), |real| (real, true));
-    earlier.extend(contents.iter().map(|(name, _)| name.to_string()));
-    if exists && let Some(name) = stranger(&target, &target, &earlier).map_err(failed)? {
-        return Err(Error::file(
-            folder,
-            format_args!("it holds `{name}`, which is no part of a {what}; name a new or empty folder"),
-        ));
-    }
-    let attempt = || -> std::io::Result<()> {
-        fs::create_dir_all(folder_of(&target))?;
-        let staging = tempfile::Builder::new().prefix(atomic_write::STAGING_PREFIX).tempdir_in(folder_of(&target))?;
-        let (new, old) = (staging.path().join("new"), staging.path().join("old"));
-        contents.iter().try_for_each(|(name, bytes)| atomic_write::write(&new.join(name), bytes))?;
-        if exists { atomic_write::replace_folder(&new, &target, &old) } else { fs::rename(&new, &target) }
-    };
-    attempt().map_err(failed)
 }

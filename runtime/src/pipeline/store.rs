@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Pipeline, Stage};
 use crate::files::{self, folder_of};
-use crate::module::store::{MANIFEST, listed_files, replace_folder};
-use crate::{Error, Module};
+use crate::module::folder::{Condition, Earlier, NewFolder};
+use crate::module::store::{MANIFEST, PIPELINE_FILE, earlier_module};
+use crate::{Error, Module, ReadLog, Replace};
 
 const FORMAT: i64 = 1;
-const FILE: &str = "pipeline.toml";
+/// How the first line of a saved pipeline's file starts. The hash of the rest, and of its boards' files, follows.
+const SEAL: &str = "# Saved by microrig, which sees any edit by this hash: ";
 const MAX_FILE_BYTES: usize = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -57,7 +59,7 @@ struct StoredWire {
 }
 
 fn read(path: &Path) -> Result<Stored, Error> {
-    const REMEDY: &str = "give a .toml file of stages and wires, or a folder that `build --stages` saved";
+    const REMEDY: &str = "give a .toml file of stages and wires, or the folder of a saved pipeline";
     let (bytes, refused) = (files::read(path)?, |problem: &str| Error::file(path, problem));
     if let Some(kind) = FileKind::of(&bytes) {
         return Err(refused(&kind.refusal("a pipeline file", REMEDY)));
@@ -72,7 +74,7 @@ fn read(path: &Path) -> Result<Stored, Error> {
         Some(newer) if newer > FORMAT => Err(refused(&format!(
             "the pipeline has format {newer}, newer than the {FORMAT} that this microrig reads; upgrade microrig"
         ))),
-        _ if table.contains_key("core") => Err(refused("this is a board file, not a pipeline; give it with --board")),
+        _ if table.contains_key("core") => Err(refused("this is a board file, not a pipeline; give it as the board")),
         Some(FORMAT) => toml::from_str(&text).map_err(malformed),
         _ => Err(refused(&format!("a pipeline file starts with `format = {FORMAT}`"))),
     }
@@ -102,6 +104,7 @@ impl StoredStage {
         let own = &module.manifest().board;
         let board = match &self.board {
             Some(file) if file.contains(['.', '/']) => {
+                ReadLog::note(folder.join(file));
                 Board::load(folder.join(file)).map_err(|error| error.to_string())
             }
             Some(name) => Board::named(name).map_err(|error| error.to_string()),
@@ -115,9 +118,15 @@ impl Stored {
     fn build(&self, path: &Path) -> Result<Pipeline, Error> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let mut pipeline = Pipeline::new(self.name.as_deref().unwrap_or(&stem));
-        self.capacity.map(|items| pipeline.set_capacity(items)).transpose()?;
-        self.inputs.iter().try_for_each(|name| pipeline.add_input(name).map(drop))?;
-        self.outputs.iter().try_for_each(|name| pipeline.add_output(name).map(drop))?;
+        if let Some(items) = self.capacity {
+            pipeline.set_capacity(items)?;
+        }
+        for name in &self.inputs {
+            pipeline.add_input(name)?;
+        }
+        for name in &self.outputs {
+            pipeline.add_output(name)?;
+        }
         for StoredGroup { group, names } in &self.parameters {
             pipeline.add_parameters(group, &Vec::from_iter(names.iter().map(String::as_str)))?;
         }
@@ -126,25 +135,47 @@ impl Stored {
             let (module, board) = stage.load(folder_of(path)).map_err(failed)?;
             pipeline.add_stage(&stage.name, &module, &board)?;
         }
-        self.wire.iter().try_for_each(|wire| pipeline.connect(&wire.from, &wire.to).map(drop))?;
+        for wire in &self.wire {
+            pipeline.connect(&wire.from, &wire.to)?;
+        }
         pipeline.wiring().map(|_| pipeline)
     }
 }
 
-/// The files of the pipeline that was saved in a folder before. A file that someone wrote is not ours to replace.
-fn earlier_files(folder: &Path) -> Result<Vec<String>, Error> {
-    if !folder.join(FILE).exists() {
-        return Ok(Vec::new());
+fn board_file(stage: &str) -> String {
+    format!("{stage}.board.toml")
+}
+
+/// The first line for a pipeline's text. `read` gives the files of its folder.
+fn seal(stored: &Stored, text: &str, read: impl Fn(&str) -> Option<Vec<u8>>) -> String {
+    let boards = stored.stage.iter().filter_map(|stage| read(&board_file(&stage.name)));
+    let all: Vec<_> = text.bytes().chain(boards.flatten()).collect();
+    format!("{SEAL}{}\n", hash(&all))
+}
+
+/// The files of the pipeline that was saved in a folder before. Any others that its file has come to name are not ours.
+fn earlier_pipeline(folder: &Path) -> Earlier {
+    let read = |name: &str| files::peek(&folder.join(name));
+    let text = String::from_utf8_lossy(&read(PIPELINE_FILE).unwrap_or_default()).replace("\r\n", "\n");
+    let Ok(stored) = toml::from_str::<Stored>(&text) else { return Earlier::new() };
+    let is_as_saved = match text.split_inclusive('\n').next().filter(|line| line.starts_with(SEAL)) {
+        Some(line) => line == seal(&stored, &text[line.len()..], read),
+        // The first release wrote no seal, but it too wrote a hash for each stage, and no comment.
+        None if stored.stage.iter().all(|stage| stage.sha256.is_none()) => return Earlier::new(),
+        None => toml::to_string(&stored).is_ok_and(|plain| plain == text),
+    };
+    let condition = |is_as_saved| if is_as_saved { Condition::AsSaved } else { Condition::Edited };
+    let mut earlier = Earlier::from([(PIPELINE_FILE.into(), condition(is_as_saved))]);
+    for StoredStage { name, board, sha256, .. } in &stored.stage {
+        if *board == Some(board_file(name)) {
+            earlier.insert(board_file(name), condition(is_as_saved));
+        }
+        let is_same_module = read(&format!("{name}/{MANIFEST}")).map(|manifest| hash(&manifest)) == *sha256;
+        for (file, own) in earlier_module(&folder.join(name)) {
+            earlier.insert(format!("{name}/{file}"), if is_same_module { own } else { Condition::Edited });
+        }
     }
-    let is_saved = |stored: &Stored| stored.stage.iter().any(|stage| stage.sha256.is_some());
-    let stored = read(&folder.join(FILE)).ok().filter(is_saved).ok_or_else(|| {
-        Error::file(folder, format_args!("it holds a {FILE} that microrig did not save; name a new or empty folder"))
-    })?;
-    let files = stored.stage.into_iter().filter(|stage| stage.sha256.is_some()).flat_map(|stage| {
-        let names = listed_files(&folder.join(&stage.module)).into_iter().chain([MANIFEST.into()]);
-        names.map(move |name| format!("{}/{name}", stage.module)).chain(stage.board)
-    });
-    Ok(files.collect())
+    earlier
 }
 
 /// Adds a stage's files to `contents`.
@@ -154,7 +185,7 @@ fn store(stage: &Stage, contents: &mut BTreeMap<String, Vec<u8>>) -> Result<Stor
     contents.extend(files.map(|(file, bytes)| (format!("{name}/{file}"), bytes.to_vec())));
     let mut place = board.name().to_string();
     if !Board::named(board.name()).is_ok_and(|built_in| built_in == *board) {
-        place = format!("{name}.board.toml");
+        place = board_file(name);
         contents.insert(place.clone(), toml::to_string(board).expect("a board is plain data").into_bytes());
     }
     Ok(StoredStage {
@@ -169,20 +200,26 @@ impl Pipeline {
     /// Whether a path is a `.toml` file, or a folder with a `pipeline.toml`.
     pub fn is_at(path: impl AsRef<Path>) -> bool {
         let (path, is_toml) = (path.as_ref(), |extension: &std::ffi::OsStr| extension.eq_ignore_ascii_case("toml"));
-        if path.is_dir() { path.join(FILE).exists() } else { path.extension().is_some_and(is_toml) }
+        if path.is_dir() { path.join(PIPELINE_FILE).exists() } else { path.extension().is_some_and(is_toml) }
     }
 
     /// Loads a pipeline file, or a saved pipeline's folder, with its modules. Its paths start from its own folder.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = if path.as_ref().is_dir() { path.as_ref().join(FILE) } else { path.as_ref().into() };
+        let path = if path.as_ref().is_dir() { path.as_ref().join(PIPELINE_FILE) } else { path.as_ref().into() };
         read(&path)?.build(&path).map_err(|error| Error::file(&path, error))
     }
 
     /// Saves it with its modules and boards as one folder, whole or not at all. The folder can be moved. It replaces
-    /// an empty folder or an earlier pipeline, and nothing else.
+    /// an empty folder or an earlier pipeline that nobody has edited, and nothing else.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
+        self.save_replacing(folder.as_ref(), Replace::OnlyOurs)
+    }
+
+    /// The same, with a choice of what may be replaced.
+    #[doc(hidden)]
+    pub fn save_replacing(&self, folder: &Path, replace: Replace) -> Result<(), Error> {
         self.wiring()?;
-        let (folder, mut contents) = (folder.as_ref(), BTreeMap::new());
+        let mut contents = BTreeMap::new();
         let groups = self.parameters.chunk_by(|one, other| one.group == other.group).map(|members| StoredGroup {
             group: members[0].group.clone(),
             names: members.iter().map(|member| member.name.clone()).collect(),
@@ -198,11 +235,12 @@ impl Pipeline {
             wire: self.wires().into_iter().map(|(from, to)| StoredWire { from, to }).collect(),
         };
         let text = toml::to_string(&stored).expect("a pipeline file is plain data");
+        let text = seal(&stored, &text, |name| contents.get(name).cloned()) + &text;
         if text.len() > MAX_FILE_BYTES {
             return Err(Error::file(folder, "its wires are past the limit of 4 MiB of TOML; use fewer stages"));
         }
-        contents.insert(FILE.into(), text.into_bytes());
+        contents.insert(PIPELINE_FILE.into(), text.into_bytes());
         let contents = contents.iter().map(|(name, bytes)| (name.as_str(), &bytes[..])).collect();
-        replace_folder("pipeline", folder, earlier_files(folder)?, contents)
+        NewFolder { what: "pipeline", contents, earlier: earlier_pipeline(folder), replace }.put_at(folder)
     }
 }

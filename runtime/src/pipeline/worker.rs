@@ -6,9 +6,14 @@ use std::thread::JoinHandle;
 
 use microrig_sim::Counts;
 
+use microrig_sim::DeviceError;
+
 use super::queues::{Shared, Value};
 use super::{Stage, StageFailure};
 use crate::{CallError, Error, Executor, Sanitize, Session, SessionBuilder};
+
+/// Rust's default, which is what starting a thread asks of the host.
+const THREAD_STACK_BYTES: u64 = 2 << 20;
 
 pub(super) type Open = Arc<dyn Fn(&Stage, SessionBuilder) -> Result<Session, Error> + Send + Sync>;
 
@@ -35,7 +40,8 @@ impl Workers {
                     Err(cause) => drop(answer.send(cause)),
                 }
             });
-            let no_thread = |error| Error::Usage(format!("cannot start its thread ({error}); use fewer stages"));
+            let no_thread =
+                |error: std::io::Error| DeviceError::HostMemory { bytes: THREAD_STACK_BYTES, cause: error.to_string() };
             workers.threads.push(thread.map_err(|error| failure(stage, None, no_thread(error).into()))?);
             answers.push((stage, answered));
         }

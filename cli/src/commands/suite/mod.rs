@@ -1,120 +1,144 @@
-//! `microrig suite`. Every check is a `microrig check` of its own, so that not even a crash stops the others, and so
-//! that the command which failed can be run again by hand.
+//! `microrig suite`: the flags and the printing around golden's runner.
 
-mod checking;
+mod checker;
 mod home;
-mod plan;
-
-use std::collections::BTreeSet;
-use std::num::NonZeroUsize;
-use std::sync::{Mutex, mpsc};
-use std::thread;
 
 use microrig::{Report, Verdict};
-use microrig_golden::limits::Baseline;
-use microrig_golden::shards::ShardRecord;
-use microrig_golden::suite::{self, Settings};
-use microrig_runtime::counted;
-use microrig_runtime::text::one_line;
+use microrig_golden::suite::{Baseline, Finished, Plan, Request, Settings, Suite};
+use microrig_sim::support::counted;
 
-use self::checking::{Checked, Checker};
+use self::checker::InProcesses;
 use self::home::Home;
-pub use self::home::baseline_of_settings;
-use self::plan::Job;
-use crate::arguments::Suite;
-use crate::console::Console;
+use crate::arguments;
+use crate::context::Context;
 use crate::failure::Failure;
-use crate::print;
+use crate::setting_names::FLAGS;
+use crate::{print, shell};
 
-pub fn run(mut arguments: Suite, console: &Console, report: &mut Report) -> Result<(), Failure> {
-    let record_baseline = baseline_command(&arguments);
+pub fn run(mut arguments: arguments::Suite, context: &Context, report: &mut Report) -> Result<(), Failure> {
+    let console = &context.console;
+    let recording = RecordingCommand::of(&arguments, context);
     let (home, settings) = Home::enter(&mut arguments, console)?;
-    let found = suite::find(&settings, &arguments.folders)?;
-    if let [first, ..] = &found.loose_models[..] {
-        let (count, first) = (counted(found.loose_models.len() as u64, "model file"), first.display());
-        console.note(format_args!("not checked, being no case's model: {count}, such as {first}"));
+    context.review_flags(|known| known.has_baseline = Some(settings.baseline.is_some()))?;
+    let mut suite = suite(&arguments, settings, context);
+    let plan = suite.plan()?;
+    let checker = InProcesses::new(arguments.check.clone())?;
+    for job in &plan.jobs {
+        checker.flags_of(job)?;
     }
-    let jobs = plan::jobs(&found.cases, &settings, &arguments)?;
-    let baseline = baseline(&arguments, &settings, record_baseline.as_deref().unwrap_or_default())?;
-    baseline.iter().for_each(|baseline| note_absent_runs(console, baseline, &jobs));
-    let record = arguments
-        .shard
-        .map(|shard| ShardRecord::new(shard, plan::settings(&jobs, baseline.as_ref()), jobs.len() as u64));
-    let own = (0..).zip(&jobs).filter(|(position, _)| arguments.shard.is_none_or(|shard| shard.holds(*position)));
-    let own: Vec<_> = own.map(|(_, job)| job).collect();
+    for path in plan.files() {
+        context.files.will_read(&path);
+    }
+    home.at_start(|| context.files.check())?;
+    let recording = recording.map(|command| command.line(&suite, &plan));
+    suite.baseline = baseline(&arguments, &suite.settings, recording.as_ref().map(|own| own.line.as_str()))?;
 
-    let checker = Checker::new(baseline.as_ref())?;
-    let is_one_recording =
-        |one: &&Job, other: &&Job| arguments.update && one.data().is_some() && one.data() == other.data();
-    let work = |jobs: &[&Job]| if arguments.update { checker.update(jobs) } else { vec![checker.check(jobs[0])] };
-    let (mut lack, mut recorded) = (None, 0);
-    let tell = |Checked { run, command, lacks_tool, changed }| {
-        let is_known = lacks_tool && lack == run.error;
-        print::suite::run(console, &run, command.map(|command| home.prefixed(&command)).as_deref(), is_known);
-        changed.iter().for_each(|folder| console.line(format_args!("      recorded {}", folder.display())));
-        recorded += changed.len() as u64;
-        lack = lack.take().or(run.error.clone().filter(|_| lacks_tool));
-        report.push(run);
-    };
-    let threads = arguments.jobs.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
-    in_order(own.chunk_by(is_one_recording).collect(), threads, work, tell);
+    let mut lack = None;
+    let mut recorded = 0;
+    *report = suite.run_with(&plan, &checker, |Finished { job, checked, failed, changed }| {
+        let is_known = checked.lacks_tool && lack == checked.run.error;
+        let command = failed
+            .and_then(|failed| checker.command(Request { job, data_set: failed.data_set.as_deref(), records: false }));
+        print::suite::run(console, &checked.run, command.map(|command| home.prefixed(&command)).as_deref(), is_known);
+        for folder in changed {
+            console.line(format_args!("      recorded {}", folder.display()));
+            recorded += 1;
+        }
+        if checked.lacks_tool && lack.is_none() {
+            lack = checked.run.error.clone();
+        }
+    });
 
+    print::suite::notes(console, &report.notes);
     if arguments.update {
         let rest = if report.verdict == Verdict::Pass { "" } else { "; a case that did not pass was left as it was" };
         console.line(format_args!("note: the answers of {} changed{rest}", counted(recorded, "data set")));
     }
-    let is_outdated = |baseline: &Baseline| report.runs.iter().any(|run| baseline.is_outdated_by(run));
-    if let Some(command) = record_baseline.filter(|_| baseline.as_ref().is_some_and(is_outdated)) {
-        console.line(format_args!("note: to accept the new costs, run `{command}`"));
+    if let (Some(baseline), Some(recording)) = (&suite.baseline, recording)
+        && report.runs.iter().any(|run| baseline.is_outdated_by(run))
+    {
+        console.line(format_args!("note: {}", recording.advice(baseline, &plan)));
     }
     print::suite::summary(console, report, arguments.shard);
-    // Another machine may have what this one lacks, so this report must not pass for the shard's.
-    report.shard = record.filter(|_| lack.is_none());
     lack.map_or(Ok(()), |lack| Err(Failure::Machine(lack)))
 }
 
-/// The command that records the settings' baseline. New answers need new costs at once, as each waits for the other.
-fn baseline_command(arguments: &Suite) -> Option<String> {
-    let baseline = baseline_of_settings(arguments)?;
-    let mut words = vec!["microrig", "suite"];
-    words.extend(arguments.config.iter().filter_map(|file| file.to_str()).flat_map(|file| ["--config", file]));
-    words.extend(arguments.update.then_some("--update"));
-    words.extend(["--no-baseline", "--json", baseline.to_str()?]);
-    shlex::try_join(words).ok()
+/// All of it but its baseline.
+fn suite(arguments: &arguments::Suite, settings: Settings, context: &Context) -> Suite {
+    let mut suite = Suite::of_folders(&arguments.folders);
+    suite.settings = settings;
+    suite.boards = arguments.board.clone();
+    suite.budgets = arguments.limits.budgets();
+    suite.jobs = arguments.jobs.unwrap_or(suite.jobs);
+    suite.shard = arguments.shard;
+    suite.update = arguments.update.then_some(context.files.replace);
+    suite.names = FLAGS;
+    suite
 }
 
-/// A case that has gone, as with a submodule that was not checked out, must not go unnoticed.
-fn note_absent_runs(console: &Console, baseline: &Baseline, jobs: &[Job]) {
-    let planned = BTreeSet::from_iter(jobs.iter().map(|job| (&*job.case.name, job.board.name())));
-    if let absent @ [(name, board), ..] = &Vec::from_iter(baseline.runs().filter(|run| !planned.contains(run)))[..] {
-        let (count, first) = (counted(absent.len() as u64, "run"), one_line(&format!("`{name}` on {board}")));
-        console.note(format_args!("not checked, though in the baseline: {count}, such as {first}"));
-    }
-}
-
-fn baseline(arguments: &Suite, settings: &Settings, command: &str) -> Result<Option<Baseline>, Failure> {
-    match (&arguments.limits.baseline, settings.baseline.as_ref().filter(|_| !arguments.no_baseline)) {
-        (None, Some(path)) if !path.exists() => {
+fn baseline(
+    arguments: &arguments::Suite,
+    settings: &Settings,
+    recording: Option<&str>,
+) -> Result<Option<Baseline>, Failure> {
+    match (&arguments.limits.baseline, &settings.baseline, recording) {
+        (Some(given), ..) => Ok(Some(Baseline::load(given)?)),
+        (None, Some(path), Some(command)) if !path.exists() => {
             Err(Failure::Input(format!("{}: the baseline is not there; record it with `{command}`", path.display())))
         }
-        (given, set) => Ok(given.as_ref().or(set).map(Baseline::load).transpose()?),
+        (None, Some(path), _) if !arguments.no_baseline => Ok(Some(Baseline::load(path)?)),
+        _ => Ok(None),
     }
 }
 
-/// Works on several units at once, and tells of the results in the units' order as soon as that allows.
-fn in_order<Unit: Send, Done: Send>(
-    units: Vec<Unit>,
-    threads: NonZeroUsize,
-    work: impl Fn(Unit) -> Vec<Done> + Sync,
-    tell: impl FnMut(Done),
-) {
-    let (senders, results): (Vec<_>, Vec<_>) = units.iter().map(|_| mpsc::channel()).unzip();
-    let queue = Mutex::new(units.into_iter().zip(senders));
-    let next = || queue.lock().ok()?.next();
-    thread::scope(|scope| {
-        for _ in 0..threads.get().min(results.len()) {
-            scope.spawn(|| std::iter::from_fn(next).for_each(|(unit, sender)| drop(sender.send(work(unit)))));
+/// The command that records the settings' baseline so that this same suite passes. It keeps every flag that can change
+/// a cost or a verdict. With --update it records new answers too, since each would wait for the other.
+struct RecordingCommand {
+    /// The folders and boards that were asked for.
+    choice: Vec<String>,
+    flags: Vec<String>,
+}
+
+impl RecordingCommand {
+    /// Nothing, unless the suite is held to its settings' baseline. The paths are those of the command line.
+    fn of(arguments: &arguments::Suite, context: &Context) -> Option<Self> {
+        if arguments.no_baseline || arguments.limits.baseline.is_some() {
+            return None;
         }
-        results.iter().flatten().flatten().for_each(tell);
-    });
+        let file = arguments.settings_file()?;
+        let baseline = Settings::load(&file).ok()?.baseline_beside(&file)?;
+        let mut choice: Vec<_> = arguments.folders.iter().map(|folder| shell::word(folder)).collect();
+        choice.extend(context.given.words("board"));
+        let mut flags = context.given.words("config");
+        flags.extend(arguments.check.words());
+        flags.extend(["budget", "update"].into_iter().flat_map(|flag| context.given.words(flag)));
+        flags.extend(["--no-baseline".into(), "--json".into(), shell::word(&baseline)]);
+        Some(Self { choice, flags })
+    }
+
+    /// A part of the suite would leave the rest out of the baseline, so the whole is recorded if it holds that part.
+    fn line(self, suite: &Suite, plan: &Plan) -> Recording {
+        let mut whole = suite.clone();
+        whole.folders.clear();
+        whole.boards.clear();
+        let is_whole = self.choice.is_empty() || whole.plan().is_ok_and(|whole| whole.runs().is_superset(&plan.runs()));
+        let choice = if is_whole { Vec::new() } else { self.choice };
+        Recording { line: format!("microrig suite {}", shell::line(choice.into_iter().chain(self.flags))), is_whole }
+    }
+}
+
+struct Recording {
+    line: String,
+    /// Whether it runs all that the settings list, and not the folders or boards of the command line.
+    is_whole: bool,
+}
+
+impl Recording {
+    fn advice(&self, baseline: &Baseline, plan: &Plan) -> String {
+        if self.is_whole || plan.runs().is_superset(&baseline.runs().collect()) {
+            format!("to accept the new costs, run `{}`", self.line)
+        } else {
+            "to accept the new costs, list these cases and boards in the settings, and record the baseline again".into()
+        }
+    }
 }

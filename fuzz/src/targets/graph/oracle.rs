@@ -2,12 +2,12 @@
 
 use microrig_compiler::graph::{Graph, GraphBuilder};
 use microrig_compiler::{Error as CompileError, Sources};
-use microrig_golden::Bench;
 use microrig_runtime::{Array, DType, Error as RuntimeError, Module, TensorType};
 use microrig_sim::FaultKind;
 
 use super::GraphCase;
 use super::configuration::{CLANG, Configuration};
+use crate::support::simulators;
 use crate::support::verdict::judge;
 use crate::{Error, Failure, Outcome};
 
@@ -148,9 +148,9 @@ fn check(
     module: &Module,
     inputs: &[Array],
 ) -> Result<Outcome, CompileError> {
-    let mut bench = Bench::new(&configuration.board);
+    let mut bench = simulators::bench(&configuration.board);
     (bench.sanitize, bench.schedule) = (configuration.sanitize, configuration.schedule);
-    let checked = match bench.check(graph, module, inputs, &[]) {
+    let checked = match bench.check(graph, module, inputs, &[]).inspect_err(simulators::watch) {
         Ok(checked) => checked,
         // The module was built from this very graph, so it must suit it.
         Err(RuntimeError::Usage(problem)) => return Err(CompileError::Bug(problem)),

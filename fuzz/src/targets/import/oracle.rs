@@ -9,6 +9,7 @@ use microrig_sim::Board;
 
 use super::{Format, Input, Refusal, data};
 use crate::Failure;
+use crate::support::simulators;
 use crate::support::trace::{Trace, require};
 
 /// A model that states larger tensors, or more work, is rightly slow to run, so it is only compiled.
@@ -90,7 +91,7 @@ fn board(name: &str, file: &[u8], trace: &mut Trace) -> Result<Refusal, Failure>
         Err(error) => return Ok(Some(error.to_string())),
     };
     let value = Array::from_values(DType::Int8, &[3], [1, -2, 3]).expect("there is a value for each element");
-    match Session::open(&board).and_then(|session| session.tensor_from("x", &value)) {
+    match simulators::open(Session::builder(&board)).and_then(|session| session.tensor_from("x", &value)) {
         Ok(tensor) => {
             let read = tensor.read();
             require!(read.as_ref().is_ok_and(|read| *read == value), "a board loses a tensor", "it reads {read:?}");

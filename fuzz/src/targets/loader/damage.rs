@@ -9,11 +9,12 @@ use microrig_runtime::{
     Arg, CallError, DType, Error, Executor, Firmware, Host, Linker, Module, ObjectSummary, Sanitize, Section,
     SectionBytes, Session, SessionBuilder, TensorType, files,
 };
-use microrig_sim::{Board, Simulator};
+use microrig_sim::Board;
 
 use crate::Failure;
 use crate::support::mutant::Mutant;
 use crate::support::seeds;
+use crate::support::simulators;
 use crate::support::trace::{Trace, require};
 use crate::targets::session::variant_object;
 
@@ -25,7 +26,13 @@ const MAX_INSTRUCTIONS: u64 = 20_000;
 type Stop = (&'static str, CallError);
 
 fn at<E: Into<CallError>>(stage: &'static str) -> impl Fn(E) -> Stop {
-    move |error| (stage, error.into())
+    move |error| {
+        let error = error.into();
+        if let CallError::Error(error) = &error {
+            simulators::watch(error);
+        }
+        (stage, error)
+    }
 }
 
 /// Runs some work in a session that it must leave empty.
@@ -33,8 +40,9 @@ fn in_session(
     builder: Result<SessionBuilder, Error>,
     work: impl FnOnce(&Session) -> Result<(), Stop>,
 ) -> Result<Result<(), Stop>, Failure> {
-    let open =
-        |builder: SessionBuilder| builder.section(Section::Stack, 2048).max_instructions(MAX_INSTRUCTIONS).open();
+    let open = |builder: SessionBuilder| {
+        simulators::open(builder.section(Section::Stack, 2048).max_instructions(MAX_INSTRUCTIONS))
+    };
     let session = match builder.and_then(open) {
         Ok(session) => session,
         Err(error) => return Ok(Err(("does not fit", error.into()))),
@@ -97,8 +105,7 @@ pub fn check_code(board: &Board, folder: &Path, mutant: &Mutant, trace: &mut Tra
     let (mut input, mut output, mut errors) = (std::io::empty(), std::io::sink(), std::io::sink());
     let mut host = Host::new(&mut input, &mut output, &mut errors);
     host.max_instructions = MAX_INSTRUCTIONS;
-    let exit =
-        Simulator::new(firmware.board()).map_err(Error::from).and_then(|mut device| firmware.run(&mut device, host));
+    let exit = simulators::simulator(firmware.board()).and_then(|mut device| firmware.run(&mut device, host));
     let result = exit.map(|exit| trace.number(exit.counts.instructions)).map_err(at("does not start"));
     judge("firmware", result, false, folder, trace)
 }
@@ -193,7 +200,7 @@ pub fn check_pipeline(folder: &Path, file: &Mutant, trace: &mut Trace) -> Result
 }
 
 fn stream_item(pipeline: &Pipeline, trace: &mut Trace) -> Result<(), StreamError> {
-    let (wiring, mut stream) = (pipeline.wiring()?, pipeline.start()?);
+    let (wiring, mut stream) = (pipeline.wiring()?, simulators::start(pipeline, |builder| builder)?);
     let values = seeded_inputs(&Vec::from_iter(wiring.given.iter().map(|own| own.tensor_type.clone())), 0);
     stream.push_in_order(&values)?;
     stream

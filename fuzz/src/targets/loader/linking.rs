@@ -10,6 +10,7 @@ use super::assemble::{self, CONDITIONAL, probe_name, symbol_name};
 use super::{Definition, FUNCTIONS, Probe, Unit};
 use crate::Failure;
 use crate::support::elf::{Binding, Kind};
+use crate::support::simulators;
 use crate::support::trace::{Trace, require};
 
 /// How far a RISC-V conditional branch goes.
@@ -97,7 +98,7 @@ pub fn check(board: &Board, units: &[Unit], archive_after: u8, trace: &mut Trace
 
 fn run(board: &Board, model: &Model, program: &Program, trace: &mut Trace) -> Result<(), Failure> {
     let builder = Session::builder(board).sanitize(Sanitize::Off).max_instructions(100).fit(program);
-    let session = builder.and_then(|builder| builder.open()).map_err(failing("a session does not open"))?;
+    let session = builder.and_then(simulators::open).map_err(failing("a session does not open"))?;
     let may_not_reach = board.target().arch() == Arch::RiscV
         && program.sizes()[Section::Text] >= BRANCH_REACH
         && model.probes().any(|(.., probe)| probe.name < FUNCTIONS && probe.route >= CONDITIONAL);

@@ -12,6 +12,7 @@ use microrig_sim::support::Random;
 use super::model::Model;
 use super::{End, Kind, Script, Step};
 use crate::Failure;
+use crate::support::simulators;
 use crate::support::trace::{Trace, require};
 
 const MAX_INSTRUCTIONS: u64 = 20_000;
@@ -251,7 +252,7 @@ pub fn check(script: &Script, pipeline: &Pipeline, model: &Model, trace: &mut Tr
         // Each of the stream's threads holds this until it ends.
         let token = Arc::new(MAX_INSTRUCTIONS);
         let limit = token.clone();
-        let stream = pipeline.start_with(move |_, builder| builder.max_instructions(*limit).open());
+        let stream = simulators::start(pipeline, move |builder| builder.max_instructions(*limit));
         let mut stream = stream.map_err(|error| Failure::new("a sound pipeline does not start", error.to_string()))?;
         let mut expected = Expected::new(model, script.capacity);
         for step in steps {

@@ -8,6 +8,7 @@ use microrig_sim::{Counts, FaultKind};
 use super::model::{Ending, Prediction, predict};
 use super::{Access, Area, Kind, Platform, Script, Step};
 use crate::Failure;
+use crate::support::simulators;
 use crate::support::trace::{Trace, require};
 
 /// How a call ended, with its three outputs.
@@ -45,7 +46,8 @@ fn accesses(steps: &[Step]) -> impl Iterator<Item = &Access> {
 impl Rig {
     fn open(platform: &Platform, cores: u8, sanitize: Sanitize, schedule: u64) -> Result<Self, Failure> {
         let builder = Session::builder(&platform.board).cores(cores.into()).schedule(schedule).sanitize(sanitize);
-        let session = builder.section(Section::Stack, 8192).max_instructions(100_000_000).open().map_err(unexpected)?;
+        let session = simulators::open(builder.section(Section::Stack, 8192).max_instructions(100_000_000))
+            .map_err(unexpected)?;
         let function = session.load(&platform.program).and_then(|module| module.function("run")).map_err(unexpected)?;
         Ok(Self { session, function, cores: cores.into() })
     }

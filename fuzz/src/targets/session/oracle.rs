@@ -12,6 +12,7 @@ use microrig_runtime::{
 use super::model::{self, ALIGNMENT, Device, Refusal};
 use super::{Call, Handle, PROGRAM_SECTIONS, Script, Setup, Step, Watch, platform};
 use crate::Failure;
+use crate::support::simulators;
 use crate::support::trace::{Trace, require};
 
 /// Several times what the longest sound kernel needs.
@@ -235,7 +236,7 @@ impl World<'_> {
         }
         self.trace.cover("board", platform.board.name());
         self.devices.push((Arc::downgrade(&device.witness), Rc::downgrade(&device)));
-        self.sessions.extend(agree(self.trace, "opening", builder.open(), Ok(device))?);
+        self.sessions.extend(agree(self.trace, "opening", simulators::open(builder), Ok(device))?);
         Ok(())
     }
 

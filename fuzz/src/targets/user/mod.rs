@@ -18,6 +18,7 @@ use self::search::{Space, elements};
 use self::settings::Code;
 pub use self::settings::UserSettings;
 use crate::support::dice::Dice;
+use crate::support::simulators;
 use crate::support::stored::Value;
 use crate::support::verdict::judge;
 use crate::{Error, Outcome, Target};
@@ -54,7 +55,7 @@ impl UserTarget {
     /// Links the code again, unless it is damaged or a search of it could show nothing.
     pub fn new(settings: UserSettings) -> Result<Self, Error> {
         let UserSettings { sanitize, max_instructions, tolerance, board, code } = settings;
-        let mut bench = Bench::new(&board);
+        let mut bench = simulators::bench(&board);
         (bench.sanitize, bench.max_instructions, bench.tolerance) = (sanitize, max_instructions, tolerance);
         let (code, inputs): (_, Vec<_>) = match code {
             Code::Module { manifest, program, sources, inputs, reference } => {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use microrig_runtime::{Error, Section, files, grouped};
 
-use crate::report::{Cost, Excess, Layer, LayerCost, Limit, Report, Run};
+use crate::report::{Cost, Excess, Layer, LayerCost, Limit, Report, Run, Verdict};
 
 /// The runs of an earlier report. Each later run is held to the one of its name and board.
 #[derive(Clone, Debug)]
@@ -20,10 +20,15 @@ impl Baseline {
     /// Reads `REPORT.json`, or `REPORT.json:NAME` to compare with the runs of another name.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (path, name) = files::split_part(path.as_ref());
+        Self::load_named(path, name)
+    }
+
+    /// The same from its two parts.
+    pub fn load_named(path: &Path, name: Option<&str>) -> Result<Self, Error> {
         let Report { runs, error, .. } = Report::load(path)?;
         if runs.is_empty() {
             let cause = error.map_or(String::new(), |error| format!(", as its command could not finish ({error})"));
-            let problem = format!("this report has no runs to be a baseline{cause}; record it again with --json");
+            let problem = format!("this report has no runs to be a baseline{cause}; record it again");
             return Err(Error::file(path, problem));
         }
         Ok(Self { runs, name: name.map(String::from) })
@@ -36,13 +41,23 @@ impl Baseline {
 
     /// The name and board of each run that later ones are held to by their own names.
     pub fn runs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.runs.iter().filter(|_| self.name.is_none()).map(|run| (&*run.name, &*run.board))
+        let runs = if self.name.is_none() { &self.runs[..] } else { &[] };
+        runs.iter().map(|run| (&*run.name, &*run.board))
     }
 
     /// Whether this run fails only until the baseline is recorded again.
     pub fn is_outdated_by(&self, run: &Run) -> bool {
         run.excesses.iter().any(|excess| excess.limit == Limit::Baseline)
-            || self.find(run).is_err_and(|error| run.error == Some(error))
+            || has_costs(run) && run.verdict == Verdict::Error && self.find(run).is_err()
+    }
+
+    /// The name and board of each run whose costs would be lost if a report took this one's place.
+    pub fn costs_missing_from(&self, report: &Report) -> Vec<(&str, &str)> {
+        let succeeds = |run: &Run, own: &Run| {
+            has_costs(run) && run.board == own.board && *self.name.as_ref().unwrap_or(&run.name) == own.name
+        };
+        let lost = self.runs.iter().filter(|own| has_costs(own) && !report.runs.iter().any(|run| succeeds(run, own)));
+        lost.map(|own| (&*own.name, &*own.board)).collect()
     }
 
     fn find(&self, run: &Run) -> Result<&Run, String> {
@@ -58,10 +73,10 @@ impl Baseline {
             };
             format!("the baseline has no run of `{name}` on {board}{instead} record the baseline again")
         })?;
-        match found.fault.is_none() && found.mismatch.is_none() && found.memory.flash_bytes > 0 {
-            true => Ok(found),
-            false => Err("this run failed in the baseline, which so has no costs for it; record it again".into()),
+        if !has_costs(found) {
+            return Err("this run failed in the baseline, which so has no costs for it; record it again".into());
         }
+        Ok(found)
     }
 
     pub(super) fn judge(&self, run: &mut Run) -> Result<(), String> {
@@ -73,12 +88,13 @@ impl Baseline {
                 (Some(allowed), Some(actual)) if actual > allowed => {
                     let layers = grown_layers(cost, before, run);
                     let mut notes = grown_sections(cost, before, run);
-                    notes.extend(why_no_layer(before, run).filter(|_| layers.is_empty()).map(String::from));
+                    if layers.is_empty() {
+                        notes.extend(why_no_layer(before, run).map(String::from));
+                    }
                     run.excesses.push(Excess { cost, limit: Limit::Baseline, allowed, actual, layers, notes });
                 }
-                (Some(allowed), Some(actual)) => {
-                    gains.extend((actual < allowed).then(|| cost.amount(allowed - actual)))
-                }
+                (Some(allowed), Some(actual)) if actual < allowed => gains.push(cost.amount(allowed - actual)),
+                (Some(_), Some(_)) => {}
                 (_, None) => {
                     let problem = "so it cannot be held to a baseline; use the simulator";
                     outcome = outcome.and(Err(format!("this device does not measure {}, {problem}", cost.key())));
@@ -95,6 +111,11 @@ impl Baseline {
         }
         outcome
     }
+}
+
+/// A run that went wrong stopped early, so its figures are not whole.
+fn has_costs(run: &Run) -> bool {
+    run.fault.is_none() && run.mismatch.is_none() && run.memory.flash_bytes > 0
 }
 
 /// Two lines without the words that both start or end with, but for one on each side.
@@ -143,7 +164,7 @@ fn grown_layers(cost: Cost, before: &Run, run: &Run) -> Vec<LayerCost> {
     let mut grown: Vec<_> = compared.filter(|layer| layer.actual > layer.before.unwrap_or(0)).collect();
     // RAM and stack are peaks over the layers, not sums, so the highest layer is the one that counts.
     let is_peak = matches!(cost, Cost::Ram | Cost::Stack);
-    grown.sort_by_key(|layer| Reverse(layer.actual - layer.before.filter(|_| !is_peak).unwrap_or(0)));
+    grown.sort_by_key(|layer| Reverse(if is_peak { layer.actual } else { layer.actual - layer.before.unwrap_or(0) }));
     grown
 }
 

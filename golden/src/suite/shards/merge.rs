@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use microrig_runtime::Error;
 use microrig_runtime::text::shortened;
 
-use super::{STOP_AT_FIRST, ShardRecord};
-use crate::report::{Campaign, Report};
+use super::STOP_AT_FIRST;
+use crate::SettingNames;
+use crate::report::{Campaign, Report, ShardRecord};
 
 /// A report, with the name of its file.
 struct Part<'a> {
@@ -17,7 +18,7 @@ struct Part<'a> {
 
 /// The report that one run of the whole would have given. Each report comes with its file's name, for the error, which
 /// names every shard that is missing, repeated or foreign.
-pub fn merge(reports: &[(String, Report)]) -> Result<Report, Error> {
+pub fn merge(reports: &[(String, Report)], names: &SettingNames) -> Result<Report, Error> {
     let (mut parts, mut problems) = (Vec::new(), Vec::new());
     for (file, report) in reports {
         match (&report.shard, &report.error) {
@@ -29,7 +30,9 @@ pub fn merge(reports: &[(String, Report)]) -> Result<Report, Error> {
             }
             (Some(record), _) => parts.push(Part { file, report, record }),
             (None, Some(error)) => problems.push(format!("{file} is of a command that could not finish: {error}")),
-            (None, None) => problems.push(format!("{file} is foreign: it was not made with --shard; leave it out")),
+            (None, None) => {
+                problems.push(format!("{file} is foreign: it was not made with {}; leave it out", names.shard))
+            }
         }
     }
     let parts = one_of_each(parts, &mut problems);
@@ -43,7 +46,11 @@ pub fn merge(reports: &[(String, Report)]) -> Result<Report, Error> {
         return Err(Error::Usage("the shards do not hold each run once, so one was changed; run them again".into()));
     }
     let mut whole = Report::default();
-    runs.into_iter().for_each(|(_, run)| whole.push(run.clone()));
+    // They are about the whole, so every shard has the same.
+    whole.notes.clone_from(&parts[0].report.notes);
+    for (_, run) in runs {
+        whole.push(run.clone());
+    }
     let mut campaigns = parts.iter().filter_map(|part| part.report.campaign.as_ref());
     if let Some(first) = campaigns.next() {
         let stops = parts[0].record.settings.get(STOP_AT_FIRST).is_some_and(|stops| stops == "true");
@@ -86,7 +93,9 @@ fn differences(own: &ShardRecord, usual: &ShardRecord) -> Vec<String> {
 fn one_of_each<'a>(parts: Vec<Part<'a>>, problems: &mut Vec<String>) -> Vec<Part<'a>> {
     let whole = |part: &Part<'a>| (part.record.count, &part.record.settings);
     let mut sizes = BTreeMap::<_, BTreeSet<u64>>::new();
-    parts.iter().for_each(|part| _ = sizes.entry(whole(part)).or_default().insert(part.record.number));
+    for part in &parts {
+        sizes.entry(whole(part)).or_default().insert(part.record.number);
+    }
     let Some(&Part { file: like, record: usual, .. }) = parts.iter().rev().max_by_key(|part| sizes[&whole(part)].len())
     else {
         return parts;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use microrig::Outcome;
-use microrig_golden::limits::{Baseline, Budget, Budgets, Limits};
+use microrig_golden::suite::{Baseline, Budget, Budgets, Limits};
 
 use crate::failure::Failure;
 
@@ -28,7 +28,8 @@ impl LimitFlags {
 
     /// Reads the baseline now, before any long work, and gives what holds an outcome to the limits.
     pub fn judge(&self) -> Result<impl Fn(Outcome) -> Outcome, Failure> {
-        let (budgets, baseline) = (self.budgets(), self.baseline.as_ref().map(Baseline::load).transpose()?);
+        let budgets = self.budgets();
+        let baseline = self.baseline.as_ref().map(Baseline::load).transpose()?;
         Ok(move |mut outcome: Outcome| {
             Limits { budgets: &budgets, baseline: baseline.as_ref() }.judge(&mut outcome.run);
             outcome

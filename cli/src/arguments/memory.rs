@@ -1,0 +1,57 @@
+//! The flags that shape a model's memory plan.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use microrig::plan::{Plan, Planner, Pool};
+use microrig::{CompileError, CompileOptions};
+use microrig_sim::support::{Units, parse_size};
+
+use crate::failure::Failure;
+
+pub const HEADING: &str = "Memory plan";
+
+#[derive(Args)]
+#[command(next_help_heading = HEADING)]
+pub struct Memory {
+    /// Leave the inputs as they are after a run, instead of reusing their memory
+    #[arg(long)]
+    keep_inputs: bool,
+    /// Fill this pool before the arena: a RAM region of the board, or any name with a size; repeat it for several
+    #[arg(long, value_name = "NAME[=BYTES]", value_parser = pool)]
+    pool: Vec<Pool>,
+    /// Write the memory plan there, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub emit_plan: Option<PathBuf>,
+    /// Check and use this memory plan, instead of searching for one
+    #[arg(long, value_name = "FILE")]
+    pub plan: Option<PathBuf>,
+}
+
+fn pool(text: &str) -> Result<Pool, &'static str> {
+    let Some((name, size)) = text.rsplit_once('=') else { return Ok(Pool::new(text, None)) };
+    let bytes = parse_size(size, Units::BinaryOrShort);
+    Ok(Pool::new(name, Some(bytes.ok_or("write the size in bytes, KiB or MiB, such as 65536 or 64KiB")?)))
+}
+
+impl Memory {
+    pub fn set(&self, options: &mut CompileOptions) -> Result<(), Failure> {
+        options.keep_inputs = self.keep_inputs;
+        options.pools = self.pool.clone();
+        if let Some(path) = &self.plan {
+            options.planner = Planner::Given(Plan::load(path)?);
+        }
+        Ok(())
+    }
+
+    /// Names the file of a plan that was refused.
+    pub fn explain(&self, error: CompileError) -> Failure {
+        match (&error, &self.plan) {
+            (CompileError::Plan(_), Some(path)) => Failure::Input(format!(
+                "{}: {error}; mend it, or start from what --emit-plan writes for this model, board and flags",
+                path.display()
+            )),
+            _ => error.into(),
+        }
+    }
+}

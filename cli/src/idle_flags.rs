@@ -1,0 +1,399 @@
+//! The one table of which flags apply to which input. A flag that does nothing must not seem to have worked.
+//!
+//! A command says what it learns of its input as it goes, in a [`Known`], and the table is consulted each time. A new
+//! rule is a note, not a refusal, if a released command line has that flag there. A test fails for any flag that is
+//! neither in a rule nor listed as always of use.
+
+use std::collections::BTreeMap;
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Command};
+
+use crate::failure::Failure;
+use crate::input::CodeKind::{Generated, Gpu, Module, Objects, Pipeline, Project, Sources};
+use crate::input::{CodeKind, DEFAULT_BOARD};
+
+/// The flags that are on the command line, with their values. A flag's name has no dashes.
+#[derive(Clone, Default)]
+pub struct GivenFlags {
+    command: String,
+    flags: BTreeMap<String, Vec<String>>,
+}
+
+impl GivenFlags {
+    /// An argument that is no flag goes by its field's name.
+    pub fn of(command: &Command, matches: &ArgMatches) -> Self {
+        let mut flags = BTreeMap::new();
+        for argument in command.get_arguments() {
+            let id = argument.get_id().as_str();
+            if matches.try_contains_id(id).is_ok() && matches.value_source(id) == Some(ValueSource::CommandLine) {
+                let mut values = Vec::new();
+                if argument.get_action().takes_values() {
+                    values.extend(matches.get_raw(id).into_iter().flatten().map(|raw| raw.to_string_lossy().into()));
+                }
+                flags.insert(argument.get_long().unwrap_or(id).into(), values);
+            }
+        }
+        Self { command: command.get_name().into(), flags }
+    }
+
+    pub fn has(&self, flag: &str) -> bool {
+        self.flags.contains_key(flag)
+    }
+
+    pub fn values(&self, flag: &str) -> &[String] {
+        self.flags.get(flag).map_or(&[], Vec::as_slice)
+    }
+
+    /// The words that give a flag again, if it was given.
+    pub fn words(&self, flag: &str) -> Vec<String> {
+        match self.flags.get(flag) {
+            None => Vec::new(),
+            Some(values) if values.is_empty() => vec![format!("--{flag}")],
+            Some(values) => values.iter().flat_map(|value| flag_with_value(flag, value)).collect(),
+        }
+    }
+}
+
+pub fn flag_with_value(flag: &str, value: &str) -> Vec<String> {
+    if value.starts_with('-') { vec![format!("--{flag}={value}")] } else { vec![format!("--{flag}"), value.into()] }
+}
+
+/// What a command has learnt of its input. Nothing is called idle on account of what is not known yet.
+#[derive(Default)]
+pub struct Known {
+    pub code: Option<CodeKind>,
+    pub model: Option<ModelKind>,
+    /// One of our own fuzz targets.
+    pub target: Option<&'static str>,
+    /// Whether any input comes from a file.
+    pub has_input_files: Option<bool>,
+    /// Whether any file's values are fitted to a tensor, and not taken as they are stored.
+    pub fits_files: Option<bool>,
+    /// Whether any input or output is quantized.
+    pub is_quantized: Option<bool>,
+    /// Whether anything is compared with the user's tolerance.
+    pub uses_tolerance: Option<bool>,
+    pub has_outputs: Option<bool>,
+    /// The most cores that any of the code runs on.
+    pub cores: Option<u32>,
+    /// Whether the settings of a suite name a baseline.
+    pub has_baseline: Option<bool>,
+    pub writes_files: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ModelKind {
+    Example,
+    /// The command has only compiled code.
+    Absent,
+}
+
+/// All that a rule may look at.
+struct Case<'a> {
+    given: &'a GivenFlags,
+    known: &'a Known,
+}
+
+impl Case<'_> {
+    fn is(&self, command: &str) -> bool {
+        self.given.command == command
+    }
+
+    fn has(&self, flag: &str) -> bool {
+        self.given.has(flag)
+    }
+
+    fn code_is(&self, kinds: &[CodeKind]) -> bool {
+        self.known.code.is_some_and(|code| kinds.contains(&code))
+    }
+
+    /// This holds of our own fuzz targets too.
+    fn code_is_not(&self, kinds: &[CodeKind]) -> bool {
+        self.known.target.is_some() || self.known.code.is_some_and(|code| !kinds.contains(&code))
+    }
+
+    fn target_is_not(&self, targets: &[&str]) -> bool {
+        self.known.target.is_some_and(|target| !targets.contains(&target))
+    }
+
+    fn fuzzes_a_function(&self) -> bool {
+        self.is("fuzz") && self.has("function") && !self.has("object") && self.known.target.is_none()
+    }
+
+    fn gathers_a_pipeline(&self) -> bool {
+        self.is("build") && self.code_is(&[Pipeline])
+    }
+
+    fn only_prints_ir(&self) -> bool {
+        self.has("emit-ir") && !self.has("output")
+    }
+}
+
+struct Rule {
+    flags: &'static [&'static str],
+    is_idle: fn(&Case) -> bool,
+    /// `{flag}` stands for the flag, and `{target}` for a fuzz target.
+    message: &'static str,
+}
+
+const MEMORY_PLAN: &[&str] = &["keep-inputs", "pool", "emit-plan", "plan"];
+const READING: &[&str] = &["shape", "signature", "rounding"];
+const IMAGES: &[&str] = &["imagenet", "crop", "filter", "pixels", "mean", "std", "channel-order"];
+const OWN_CODE: &[&str] = &[
+    "files",
+    "function",
+    "arg",
+    "abi",
+    "against",
+    "compare-result",
+    "module",
+    "object",
+    "input",
+    "rtol",
+    "atol",
+    "max-instructions",
+    "values",
+];
+const NO_USE_FOR_OWN_CODE: &str = "the {target} target has no use for files or flags for your own code; leave them out";
+const NO_USE_FOR_COMPILER: &str = "the {target} target has no use for these compiler flags; leave them out";
+const ONLY_OUTPUT: &str = "a pipeline's stages are compiled already; give only -o, and set the rest in its file";
+const NO_CORES_IN_FUZZING: &str = "fuzzing has no use for --schedule, or for --cores on a function; `call` and `check` \
+    take both, and `fuzz` takes --cores with a model";
+
+/// The first of these that holds ends the command.
+const REFUSALS: &[Rule] = &[
+    Rule {
+        flags: MEMORY_PLAN,
+        is_idle: |case| case.code_is_not(&[Generated]),
+        message: "--keep-inputs, --pool, --emit-plan and --plan apply only when microrig compiles a given model; leave \
+                  them out",
+    },
+    Rule {
+        flags: &["stages"],
+        is_idle: |case| case.code_is_not(&[Generated]),
+        message: "--stages applies only when microrig compiles a given model; leave it out",
+    },
+    Rule {
+        flags: &["stages"],
+        is_idle: |case| case.only_prints_ir(),
+        message: "--stages must compile the model to split it; give -o too",
+    },
+    Rule {
+        flags: &["plan", "emit-plan"],
+        is_idle: |case| case.has("stages"),
+        message: "--plan and --emit-plan are for one module; leave them or --stages out",
+    },
+    Rule {
+        flags: &["device", "gdb", "profile"],
+        is_idle: |case| case.has("stages") || case.code_is(&[Pipeline]),
+        message: "--device, --gdb and --profile follow one device, and a pipeline has several; `build --stages` saves \
+                  each stage as a module, which `run` takes with them",
+    },
+    Rule {
+        flags: &["gdb", "profile", "emit-plan"],
+        is_idle: |case| case.is("check") && case.given.values("board").len() > 1,
+        message: "{flag} takes one --board at a time",
+    },
+    Rule {
+        flags: READING,
+        is_idle: |case| case.known.model == Some(ModelKind::Absent) && !case.fuzzes_a_function(),
+        message: "--shape, --signature and --rounding apply when a model is compiled; give them to `build`",
+    },
+    Rule {
+        flags: &["shape", "signature"],
+        is_idle: |case| case.known.model == Some(ModelKind::Example),
+        message: "the examples have fixed shapes and one graph; leave out --shape and --signature",
+    },
+    Rule {
+        flags: &["output-type"],
+        is_idle: |case| case.code_is_not(&[Project]),
+        message: "--output-type is only for microTVM projects; other models know their outputs",
+    },
+    Rule {
+        flags: &["emit-ir", "cores"],
+        is_idle: |case| case.code_is(&[Gpu]),
+        message: "--emit-ir and --cores are for a model, and this is compiled already",
+    },
+    Rule {
+        flags: &["cc", "cflags", "include", "no-fuse", "cores", "schedule", "name", "emit-ir"],
+        is_idle: |case| case.gathers_a_pipeline(),
+        message: ONLY_OUTPUT,
+    },
+    Rule {
+        flags: &["board"],
+        is_idle: |case| case.gathers_a_pipeline() && case.given.values("board") != [DEFAULT_BOARD],
+        message: ONLY_OUTPUT,
+    },
+    Rule {
+        flags: &["board"],
+        is_idle: |case| case.target_is_not(&["session", "graph"]),
+        message: "the {target} target takes no board; leave --board out",
+    },
+    Rule { flags: OWN_CODE, is_idle: |case| case.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },
+    Rule { flags: READING, is_idle: |case| case.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },
+    Rule { flags: IMAGES, is_idle: |case| case.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },
+    Rule { flags: &["cc", "cflags"], is_idle: |case| case.target_is_not(&["graph"]), message: NO_USE_FOR_COMPILER },
+    Rule {
+        flags: &["include", "no-fuse", "cores", "schedule"],
+        is_idle: |case| case.target_is_not(&[]),
+        message: NO_USE_FOR_COMPILER,
+    },
+    Rule {
+        flags: &["schedule"],
+        is_idle: |case| case.is("fuzz") && case.known.code.is_some(),
+        message: NO_CORES_IN_FUZZING,
+    },
+    Rule {
+        flags: &["cores"],
+        is_idle: |case| case.fuzzes_a_function() && case.known.code.is_some(),
+        message: NO_CORES_IN_FUZZING,
+    },
+    Rule {
+        flags: &["input"],
+        is_idle: |case| case.fuzzes_a_function() && case.known.code.is_some(),
+        message: "--input is for a model; give a function its sample with --arg in:FILE",
+    },
+    Rule {
+        flags: &["schedule"],
+        is_idle: |case| case.known.cores == Some(1) && !case.has("cores"),
+        message: "--schedule orders several cores, and this runs on one; add --cores N",
+    },
+];
+
+/// The first of these that holds of a flag gives its note.
+const NOTES: &[Rule] = &[
+    Rule {
+        flags: &["cc", "cflags", "no-fuse"],
+        is_idle: |case| case.code_is(&[Module, Pipeline]),
+        message: "this code is compiled already, so {flag} does nothing; give it to `build`",
+    },
+    Rule {
+        flags: &["board", "name", "cc", "cflags", "include", "no-fuse", "schedule", "engine"],
+        is_idle: |case| case.code_is(&[Gpu]),
+        message: "GPU code is saved as it is, so {flag} does nothing",
+    },
+    Rule {
+        flags: &["board"],
+        is_idle: |case| case.gathers_a_pipeline(),
+        message: "a pipeline's file names its boards, so --board does nothing",
+    },
+    Rule {
+        flags: &["cflags"],
+        is_idle: |case| case.code_is(&[Objects]),
+        message: "these files are compiled already, so --cflags can only choose among the compiler's libraries",
+    },
+    Rule {
+        flags: &["cc", "cflags", "schedule", "engine"],
+        is_idle: |case| case.only_prints_ir(),
+        message: "without -o nothing is compiled or run, so {flag} does nothing",
+    },
+    Rule {
+        flags: &["no-fuse"],
+        is_idle: |case| case.code_is_not(&[Generated]),
+        message: "--no-fuse does nothing, as microrig compiles no model here",
+    },
+    Rule {
+        flags: &["include"],
+        is_idle: |case| case.code_is_not(&[Sources, Project]),
+        message: "-I does nothing, as none of your own C is compiled here",
+    },
+    Rule {
+        flags: READING,
+        is_idle: |case| case.known.model == Some(ModelKind::Absent),
+        message: "{flag} does nothing, as there is no model",
+    },
+    Rule {
+        flags: &["seed"],
+        is_idle: |case| !case.is("fuzz") && case.known.has_input_files == Some(true),
+        message: "--seed does nothing, as the data set has the inputs",
+    },
+    Rule {
+        flags: &["values"],
+        is_idle: |case| case.known.fits_files == Some(false),
+        message: "--values does nothing, as no file is converted to a model's tensor",
+    },
+    Rule {
+        flags: &["values"],
+        is_idle: |case| case.known.is_quantized == Some(false),
+        message: "--values does nothing, as no input or output is quantized",
+    },
+    Rule {
+        flags: IMAGES,
+        is_idle: |case| case.known.fits_files == Some(false),
+        message: "{flag} does nothing, as no image is converted to a model's input",
+    },
+    Rule {
+        flags: &["rtol", "atol"],
+        is_idle: |case| case.known.uses_tolerance == Some(false),
+        message: "{flag} does nothing, as there are no outside answers and no other compiler's code to compare",
+    },
+    Rule {
+        flags: &["schedule"],
+        is_idle: |case| case.known.cores == Some(1),
+        message: "--schedule does nothing, as this runs on one core",
+    },
+    Rule {
+        flags: &["output-dir"],
+        is_idle: |case| case.known.has_outputs == Some(false),
+        message: "--output-dir gets nothing, as no --arg is out: or inout:",
+    },
+    Rule {
+        flags: &["timeout"],
+        is_idle: |case| !case.has("device"),
+        message: "--timeout does nothing without --device; --max-instructions limits the simulator",
+    },
+    Rule {
+        flags: &["max-instructions", "no-sanitize", "engine"],
+        is_idle: |case| case.has("device"),
+        message: "{flag} does nothing, as --device takes the simulator's place",
+    },
+    Rule {
+        flags: &["no-sanitize"],
+        is_idle: |case| case.target_is_not(&["session", "graph"]),
+        message: "the {target} target has no use for --no-sanitize",
+    },
+    Rule {
+        flags: &["engine"],
+        is_idle: |case| matches!(case.known.target, Some("allocator" | "planner")),
+        message: "the {target} target runs no code, so --engine does nothing",
+    },
+    Rule {
+        flags: &["no-baseline"],
+        is_idle: |case| case.known.has_baseline == Some(false),
+        message: "--no-baseline does nothing, as the settings name no baseline",
+    },
+    Rule {
+        flags: &["force"],
+        is_idle: |case| !case.known.writes_files && !case.has("update"),
+        message: "--force does nothing, as this command replaces no file",
+    },
+];
+
+/// Each given flag for which a rule holds, with that rule's message.
+fn idle<'a>(rules: &'static [Rule], case: &'a Case) -> impl Iterator<Item = (&'static str, String)> + 'a {
+    rules.iter().filter(|rule| (rule.is_idle)(case)).flat_map(move |rule| {
+        let message = rule.message.replace("{target}", case.known.target.unwrap_or_default());
+        let given = rule.flags.iter().filter(|flag| case.has(flag));
+        given.map(move |flag| (*flag, message.replace("{flag}", &format!("--{flag}"))))
+    })
+}
+
+/// Fails if a flag is refused. Otherwise it gives a note for each idle flag.
+pub fn review(given: &GivenFlags, known: &Known) -> Result<BTreeMap<&'static str, String>, Failure> {
+    let case = Case { given, known };
+    if let Some((_, message)) = idle(REFUSALS, &case).next() {
+        return Err(Failure::Input(message));
+    }
+    let mut notes = BTreeMap::new();
+    for (flag, message) in idle(NOTES, &case) {
+        notes.entry(flag).or_insert(message);
+    }
+    Ok(notes)
+}
+
+/// Every flag that some rule is about.
+#[cfg(test)]
+pub fn ruled_flags() -> impl Iterator<Item = &'static str> {
+    REFUSALS.iter().chain(NOTES).flat_map(|rule| rule.flags).copied()
+}

@@ -1,0 +1,196 @@
+//! An outcome for people: its layers, its costs, its outputs, and last its verdict.
+
+use std::cmp::Reverse;
+
+use microrig::report::{Memory, Number, Run};
+use microrig::{Array, Board, Outcome, Profile, Section, Verdict};
+use microrig_golden::tensors::{Slot, top_classes};
+use microrig_sim::support::text::one_line;
+use microrig_sim::support::{counted, format_size, grouped};
+
+use super::{Table, stages, trouble};
+use crate::console::Console;
+
+const SHOWN_VALUES: usize = 10;
+const SHOWN_CLASSES: usize = 5;
+const SHOWN_WARNINGS: usize = 3;
+const SHOWN_LINES: usize = 12;
+
+fn share(part: u64, whole: u64) -> String {
+    format!("{:.1}%", part as f64 * 100.0 / whole.max(1) as f64)
+}
+
+/// `success` says what a pass has shown.
+pub fn outcome(console: &Console, outcome: &Outcome, board: &Board, outputs: &[Slot], success: &str) {
+    let run = &outcome.run;
+    if !run.layers.is_empty() {
+        console.line(format_args!("{}\n", layers(run)));
+    }
+    if let Some(profile) = &outcome.profile {
+        console.line(format_args!("{}\n\n{}\n", costliest(profile, false), costliest(profile, true)));
+    }
+    match &run.pipeline {
+        Some(pipeline) => stages::costs(console, run, pipeline),
+        None => costs(console, run, board),
+    }
+    for (index, output) in outcome.outputs.iter().enumerate() {
+        let name = outputs.get(index).map_or(String::new(), |slot| format!("`{}` ", one_line(&slot.name)));
+        console.line(format_args!("  output {index:<6} {name}{}", preview(output)));
+        if let Some(slot) = outputs.get(index) {
+            classes(console, slot, output);
+        }
+    }
+    console.line("");
+    warnings(console, run);
+    trouble(console, run);
+    let ending = if run.verdict == Verdict::Pass { success.into() } else { run.failure() };
+    console.verdict(run.verdict, format_args!("{} on {}: {ending}", run.name, run.board));
+}
+
+fn layers(run: &Run) -> Table {
+    let mut table = Table::new(&[">#", "layer", "op", "output", ">instructions", ">est. cycles", ">share", ""]);
+    let total: u64 = run.layers.iter().filter_map(|layer| layer.cycles).sum();
+    for (index, layer) in run.layers.iter().enumerate() {
+        let [instructions, cycles] = [layer.instructions, layer.cycles].map(|count| count.map_or("-".into(), grouped));
+        let (share, mark) = (
+            layer.cycles.map_or("-".into(), |cycles| share(cycles, total)),
+            if layer.verdict == Verdict::Pass { "" } else { "FAILED" },
+        );
+        table.row(&[&index, &layer.tensor, &layer.op, &layer.tensor_type, &instructions, &cycles, &share, &mark]);
+    }
+    table
+}
+
+/// The work of the costliest functions, or of the costliest lines.
+fn costliest(profile: &Profile, by_line: bool) -> Table {
+    let functions = profile.layers.iter().flat_map(|layer| &layer.parts);
+    let mut totals = std::collections::BTreeMap::<_, microrig::Counts>::new();
+    for (function, line) in functions.flat_map(|function| function.parts.iter().map(move |line| (function, line))) {
+        *totals.entry((&*function.name, if by_line { &*line.name } else { "" })).or_default() += line.counts;
+    }
+    let mut lines = Vec::from_iter(totals);
+    lines.sort_by_key(|(_, counts)| Reverse(counts.cycles));
+    let mut table =
+        Table::new(&["function", if by_line { "line" } else { "" }, ">instructions", ">est. cycles", ">share"]);
+    let mut row = |function: &str, line: &str, counts: microrig::Counts| {
+        table.row(&[
+            &function,
+            &line,
+            &grouped(counts.instructions),
+            &grouped(counts.cycles),
+            &share(counts.cycles, profile.total().cycles),
+        ]);
+    };
+    for ((function, line), counts) in lines.iter().take(SHOWN_LINES) {
+        row(function, line, *counts);
+    }
+    if let Some(rest) = lines.iter().skip(SHOWN_LINES).map(|(_, counts)| *counts).reduce(|sum, counts| sum + counts) {
+        row("(all others)", "", rest);
+    }
+    table
+}
+
+fn costs(console: &Console, run: &Run, board: &Board) {
+    let memory = &run.memory;
+    let line =
+        |label: &str, figure: u64, rest: String| console.line(format_args!("  {label:<13} {}{rest}", grouped(figure)));
+    if let (Some(instructions), Some(cycles), Some(milliseconds), Some(model)) =
+        (run.instructions, run.cycles, run.milliseconds, &run.cycle_model)
+    {
+        let cores = run.cores.map_or(String::new(), |cores| format!(" over {cores} cores"));
+        line("instructions", instructions, cores + if run.fault.is_some() { " before the fault" } else { "" });
+        line(
+            "est. cycles",
+            cycles,
+            format!(", {milliseconds:.3} ms at {} MHz (an estimate from {model})", board.clock_hz() as f64 / 1e6),
+        );
+    }
+    let fit = |needed: u64, available: u64| match available.checked_sub(needed) {
+        _ if board.is_generic() && needed <= available => String::new(),
+        Some(spare) => format!("; fits in {} with {} to spare", format_size(available), grouped(spare)),
+        None => format!("; {} over the board's {}", grouped(needed - available), format_size(available)),
+    };
+    let parts = |sections: &[(Section, &str)]| {
+        let used = sections.iter().filter(|(section, _)| memory.sections[*section] > 0);
+        let words: Vec<_> =
+            used.map(|(section, name)| format!("{name} {}", grouped(memory.sections[*section]))).collect();
+        if words.is_empty() { " bytes".into() } else { format!(" bytes ({})", words.join(", ")) }
+    };
+    let heap = if memory.arena_lower_bound_bytes > 0 { "arena" } else { "tensors" };
+    let flash = parts(&[(Section::Text, "code"), (Section::Rodata, "constants"), (Section::Data, "data")]);
+    let stack = run.cores.map_or("stack".into(), |cores| format!("{cores} stacks"));
+    let ram = parts(&[
+        (Section::Heap, heap),
+        (Section::Data, "data"),
+        (Section::Bss, "bss"),
+        (Section::Args, "arguments"),
+        (Section::Workspace, "workspace"),
+        (Section::Stack, &stack),
+    ]);
+    if memory.flash_bytes > 0 {
+        line("flash", memory.flash_bytes, flash + &fit(memory.flash_bytes, memory.board_flash_bytes));
+        line("RAM", memory.sections.ram(), ram + &fit(memory.sections.ram(), memory.board_ram_bytes));
+        memory_plan(console, memory);
+    }
+}
+
+/// A line for a stack that has no bound, one for each pool, and one that sets the plan beside its lower bound.
+fn memory_plan(console: &Console, memory: &Memory) {
+    if let Some(reason) = &memory.no_stack_bound_because {
+        let figure =
+            if memory.stack_bytes > 0 { "is this run's peak, and another input may need more" } else { "has no bound" };
+        console.line(format_args!("  {:<13} {figure}: {reason}", "stack"));
+    }
+    for pool in &memory.pools {
+        let place = match (&pool.region, pool.board_region_bytes) {
+            (Some(region), Some(room)) => format!("in region `{region}`, which has room for {}", grouped(room)),
+            _ => "beside the arena, and counted with it above".into(),
+        };
+        console.line(format_args!("  {:<13} {} {place}", format!("pool {}", pool.name), counted(pool.bytes, "byte")));
+    }
+    let bytes = memory.arena_bytes + memory.pools.iter().map(|pool| pool.bytes).sum::<u64>();
+    let bound = memory.arena_lower_bound_bytes;
+    let verdict = match bytes.saturating_sub(bound) {
+        _ if bound == 0 => return,
+        0 => "which is its lower bound".into(),
+        over => format!("{} above its lower bound of {}", grouped(over), grouped(bound)),
+    };
+    console.line(format_args!("  {:<13} {}, {verdict}", "memory plan", counted(bytes, "byte")));
+}
+
+/// A classifier's likeliest classes, below its output.
+fn classes(console: &Console, slot: &Slot, output: &Array) {
+    for class in top_classes(slot, output, SHOWN_CLASSES) {
+        let score =
+            if class.is_probability { format!("{:.1}%", class.score * 100.0) } else { format!("{:.3}", class.score) };
+        console.line(format_args!("{score:>22}  {} (class {})", class.label, class.index));
+    }
+}
+
+fn warnings(console: &Console, run: &Run) {
+    for warning in run.warnings.iter().take(SHOWN_WARNINGS) {
+        console.line(warning);
+    }
+    if let more @ 1.. = run.warnings.len().saturating_sub(SHOWN_WARNINGS) {
+        console.line(format_args!("warning: the report has {more} more like these"));
+    }
+    if !run.warnings.is_empty() {
+        console
+            .line("  = these inputs barely exercise the model; give real ones with --input, scaled as in training\n");
+    }
+}
+
+/// An array's type and first values, and where its largest is.
+fn preview(array: &Array) -> String {
+    let count = array.tensor_type().elements();
+    let shown = if array.dtype().is_float() { SHOWN_VALUES / 2 } else { SHOWN_VALUES };
+    let values: Vec<_> = (0..count.min(shown)).map(|position| Number::at(array, position).to_string()).collect();
+    let largest =
+        (0..count).reduce(|best, position| if array.value(position) > array.value(best) { position } else { best });
+    let is_list = count > 1 && array.shape().last() == Some(&count);
+    let largest = match largest {
+        Some(position) if is_list => format!("; largest at {position}"),
+        _ => String::new(),
+    };
+    format!("{}: {}{}{largest}", array.tensor_type(), values.join(" "), if count > shown { " ..." } else { "" })
+}

@@ -1,0 +1,20 @@
+//! The flags that the libraries' messages advise.
+
+use microrig_golden::SettingNames;
+
+pub const FLAGS: SettingNames = SettingNames {
+    inputs: "--input",
+    expected: "--expect",
+    absolute_tolerance: "--atol",
+    rounding: "--rounding",
+    no_fusion: "--no-fuse",
+    pools: "--pool",
+    values: "--values",
+    crop: "--crop",
+    pixels: "--pixels",
+    mean: "--mean",
+    std: "--std",
+    update: "`microrig suite --update`",
+    force: "--force",
+    shard: "--shard",
+};

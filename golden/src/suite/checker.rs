@@ -1,0 +1,147 @@
+//! What makes one check of a suite. The runner decides which are made, and what their results amount to.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use microrig_compiler::{Toolchain, ToolchainOptions, generate, import};
+use microrig_runtime::{Array, ReadLog};
+
+use super::data_set::DataSet;
+use super::plan::Job;
+use crate::report::{Run, Verdict};
+use crate::tensors::{self, Slot};
+use crate::{Bench, SettingNames, examples, seeded_inputs};
+
+/// One check: a job on one of its data sets.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    /// The case, which is sound, and the board.
+    pub job: &'a Job,
+    /// The folder of the inputs and answers. With none, the model is held to the reference alone.
+    pub data_set: Option<&'a Path>,
+    /// Whether that folder has no answers yet, and is to get the outputs if the check passes.
+    pub records: bool,
+}
+
+/// What came of a check.
+#[derive(Clone, Debug)]
+pub struct Checked {
+    /// Its verdict, figures and notes.
+    pub run: Run,
+    /// Whether its error is that the machine lacks something.
+    pub lacks_tool: bool,
+}
+
+impl Checked {
+    /// A check that was made.
+    pub fn of(run: Run) -> Self {
+        Self { run, lacks_tool: false }
+    }
+
+    /// One that could not be made.
+    pub fn broken(job: &Job, error: impl Display) -> Self {
+        let mut run = Run::new(&job.case.name, &job.board);
+        run.verdict = Verdict::Error;
+        run.error = Some(error.to_string());
+        Self::of(run)
+    }
+
+    /// One that could not be made on this machine.
+    pub fn lacking(job: &Job, error: impl Display) -> Self {
+        Self { lacks_tool: true, ..Self::broken(job, error) }
+    }
+}
+
+/// What decides a job's result beside its case, board and limits. The shards of a suite must agree on it.
+#[derive(Clone, Debug, Default)]
+pub struct JobIdentity {
+    /// How it is checked, in words.
+    pub options: String,
+    /// The compiler.
+    pub toolchain: String,
+    /// A hash of every file that its checks read.
+    pub files: String,
+}
+
+/// Makes checks, on several threads at once.
+pub trait Checker: Sync {
+    /// Makes one. Whatever goes wrong is in its run.
+    fn check(&self, request: Request) -> Checked;
+
+    /// Describes a job without running it.
+    fn identify(&self, job: &Job) -> JobIdentity;
+}
+
+/// Makes each check in this process, with the default toolchain and options.
+pub(super) struct InThisProcess;
+
+type Failure = microrig_compiler::Error;
+
+fn load(model: &Path) -> Result<(microrig_compiler::graph::Graph, Option<Vec<Array>>), Failure> {
+    match model.to_str().and_then(|word| word.strip_prefix("example:")) {
+        Some(name) => Ok(examples::load(name)?),
+        None => Ok((import::load(model)?, None)),
+    }
+}
+
+fn check(model: &Path, bench: &Bench, request: Request) -> Result<Run, Failure> {
+    let (graph, sample) = load(model)?;
+    let [input_slots, output_slots] = Slot::of_graph(&graph);
+    let types: Vec<_> = input_slots.iter().map(|slot| slot.tensor_type.clone()).collect();
+    let mut inputs = sample.unwrap_or_else(|| seeded_inputs(&types, 0));
+    let mut expected = Vec::new();
+    let mut notes = Vec::new();
+    let data_set = request.data_set.map(DataSet::open).transpose()?;
+    if let Some(data_set) = &data_set {
+        data_set.fit(&input_slots, &output_slots, request.records, &SettingNames::default())?;
+        let given = tensors::read(&data_set.inputs, &input_slots, &Default::default())?;
+        let answers = tensors::read(&data_set.answers, &output_slots, &Default::default())?;
+        if !data_set.inputs.is_empty() {
+            inputs = given.values.into_iter().flatten().collect();
+        }
+        expected = answers.values;
+        notes = [given.notes, answers.notes].concat();
+    }
+    let sources = generate(&graph, &bench.board, &Default::default())?;
+    let module = Toolchain::new(bench.board.target(), ToolchainOptions::default()).build(&sources)?;
+    let mut outcome = bench.check(&graph, &module, &inputs, &expected)?;
+    if let Some(data_set) = &data_set
+        && request.records
+        && outcome.run.verdict == Verdict::Pass
+    {
+        data_set.record(&inputs, &outcome.outputs)?;
+    }
+    outcome.run.notes.splice(0..0, notes);
+    Ok(outcome.run)
+}
+
+impl Checker for InThisProcess {
+    fn check(&self, request: Request) -> Checked {
+        let job = request.job;
+        let contents = job.case.contents.as_ref().expect("only a sound case is checked");
+        if job.case.flags.iter().any(|flags| !flags.trim().is_empty()) {
+            return Checked::broken(
+                job,
+                "its settings have `flags`, which only the program reads; run `microrig suite`",
+            );
+        }
+        let mut bench = Bench::new(&job.board);
+        bench.tolerance = contents.tolerance;
+        match check(&contents.model, &bench, request) {
+            Ok(run) => Checked::of(run),
+            Err(error @ Failure::MissingTool { .. }) => Checked::lacking(job, error),
+            Err(error) => Checked::broken(job, error),
+        }
+    }
+
+    fn identify(&self, job: &Job) -> JobIdentity {
+        let reads = ReadLog::start();
+        if let Ok(contents) = &job.case.contents {
+            // A model that cannot be read is for its check to report.
+            let _ = load(&contents.model);
+        }
+        let files = reads.fingerprint();
+        let toolchain = Toolchain::new(job.board.target(), ToolchainOptions::default()).describe();
+        JobIdentity { options: String::new(), toolchain: toolchain.unwrap_or_default(), files }
+    }
+}
