@@ -15,7 +15,7 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - id: cache
-        uses: actions/cache@v4
+        uses: actions/cache@v6
         with:
           path: tool/bin/microrig
           key: microrig-ubuntu-24.04-${{ vars.MICRORIG_REV }}
@@ -28,7 +28,7 @@ jobs:
           sudo apt-get install --yes --no-install-recommends cmake pkg-config libclang-dev
           rustup toolchain install 1.95.0 --profile minimal
           cargo +1.95.0 install --locked --root tool --git "$URL" --rev "$REV" microrig
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: microrig
           path: tool/bin/microrig
@@ -42,8 +42,8 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
         with:
           name: microrig
           path: ${{ runner.temp }}
@@ -55,7 +55,7 @@ jobs:
       # For a campaign: microrig fuzz model.tflite --cases 100000 --findings out/findings, and the same two flags.
       - run: microrig suite --shard ${{ matrix.shard }}/${{ strategy.job-total }} --json out/report.json
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.shard }}
           path: out
@@ -67,13 +67,13 @@ jobs:
     if: always()
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
       - run: |
           sudo install microrig/microrig /usr/local/bin
           microrig merge shard-*/report.json \
             --json report.json --junit junit.xml --html report.html --markdown "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: report
           path: |
