@@ -72,6 +72,8 @@ pub struct Known {
     pub fits_files: Option<bool>,
     /// Whether any input or output is quantized.
     pub is_quantized: Option<bool>,
+    /// Whether any tensor at all is.
+    pub has_quantized_layers: Option<bool>,
     /// Whether anything is compared with the user's tolerance.
     pub uses_tolerance: Option<bool>,
     pub has_outputs: Option<bool>,
@@ -302,6 +304,11 @@ const NOTES: &[Rule] = &[
         flags: READING,
         is_idle: |case| case.known.model == Some(ModelKind::Absent),
         message: "{flag} does nothing, as there is no model",
+    },
+    Rule {
+        flags: &["rounding"],
+        is_idle: |case| case.known.has_quantized_layers == Some(false),
+        message: "--rounding does nothing, as the model has no quantized layer",
     },
     Rule {
         flags: &["seed"],

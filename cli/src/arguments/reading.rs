@@ -5,6 +5,7 @@ use std::path::Path;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use microrig::{Array, Graph, Rounding, examples};
+use microrig_compiler::graph::Node;
 use microrig_compiler::import::{self, ModelSummary, StatedTensor};
 use microrig_golden::tensors::{Slot, assign, read_as_stored};
 use microrig_runtime::files::split_part;
@@ -77,7 +78,13 @@ impl Reading {
             Model { graph: import::parse_with(split_part(path).0, &bytes, &options)?, sample: None }
         };
         let is_quantized = Slot::of_graph(&model.graph).iter().flatten().any(|slot| slot.quantization.is_some());
-        context.review_flags(|known| known.is_quantized = Some(is_quantized))?;
+        let is_quantized_layer =
+            |node: &Node| node.inputs.iter().chain([&node.output]).any(|id| model.graph[*id].quantization.is_some());
+        let has_quantized_layers = model.graph.nodes().iter().any(is_quantized_layer);
+        context.review_flags(|known| {
+            known.is_quantized = Some(is_quantized);
+            known.has_quantized_layers = Some(has_quantized_layers);
+        })?;
         Ok(model)
     }
 

@@ -142,9 +142,13 @@ impl Files {
     /// Of two files in one place, the first that was named may have it.
     fn refuse_shared_place(&self, output: &Output) -> Result<(), Failure> {
         let earlier = self.outputs.iter().take_while(|other| other.flag != output.flag);
-        let tensors = self.outputs.iter().filter(|other| other.kind == OutputKind::Tensors);
-        let mut rivals = earlier.filter(|other| other.kind != OutputKind::Module).chain(tensors);
-        match rivals.find(|other| other.flag != output.flag && other.touches(&output.path)) {
+        let folders = self.outputs.iter().filter(|other| !matches!(other.kind, OutputKind::File(_)));
+        // A module's folder may get a report beside its files.
+        let is_taken_by = |other: &&Output| {
+            Identity::of(&other.path) == Identity::of(&output.path)
+                || other.kind == OutputKind::Tensors && other.touches(&output.path)
+        };
+        match earlier.chain(folders).filter(|other| other.flag != output.flag).find(is_taken_by) {
             Some(other) => {
                 Err(output.refusal(format_args!("{} goes there too; give each a place of its own", other.flag)))
             }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::suite::{desk_with, spoil};
-use crate::support::Desk;
+use crate::support::{Desk, finish};
 
 /// Runs a command whole and in shards, and proves that those merge, in any order, to the same reports and exit code.
 fn merged(desk: &Desk, line: &str, count: u64, code: i32) -> Value {
@@ -117,4 +117,32 @@ fn a_shard_that_checked_another_build_of_a_module_is_foreign() {
         desk.microrig(&format!("suite --shard {number}/2 --json {number}")).exits(0);
     }
     desk.microrig("merge 1 2").exits(2).says("2 is foreign: unlike 1, it has files that its checks read");
+}
+
+/// The one run is in the first shard, so the second must know of files that it has no use for itself.
+#[test]
+fn shards_must_agree_on_every_file_that_any_check_reads_but_not_on_where_it_lies() {
+    let desk = Desk::empty().with("relu-float32", "net");
+    desk.microrig("build example:digits --stages 2 -o saved").exits(0);
+    desk.write("own.c", "#include <own.h>\nvoid own(const float *x, float *y) { *y = *x; }");
+    desk.shell("mkdir headers; touch headers/own.h forced.h; sed -i /^sha256/d saved/pipeline.toml");
+    desk.shell("printf '#!/bin/sh\\nexec arm-none-eabi-gcc \"$@\"\\n' > wrapper; chmod +x wrapper");
+    desk.write("x.csv", "0.5\n".repeat(64));
+    for (model, flags, change) in [
+        ("net.tflite", "--object own.c --function own -I headers", "echo >> headers/own.h"),
+        ("example:digits", "--input image=x.csv", "sed -i 1s/5/6/ x.csv"),
+        ("example:digits", "--cflags \"-include forced.h\"", "echo >> forced.h"),
+        ("example:digits", "--cc ./wrapper", "echo >> wrapper"),
+        ("example:digits", "--module saved", "rm -r saved/stage2; microrig build example:digits -o saved/stage2"),
+    ] {
+        desk.write("microrig.toml", format!("format = 1\n[[model]]\npath = '{model}'\nflags = '{flags}'"));
+        desk.microrig("suite --shard 1/2 --json 1.json");
+        let elsewhere = Desk::empty();
+        elsewhere.copy(&desk.path("."), ".");
+        elsewhere.microrig("suite --shard 2/2 --json 2.json").exits(0);
+        assert!(elsewhere.microrig("merge 1.json 2.json").code < 2, "{flags}");
+        finish(&mut elsewhere.shell_with_microrig(change)).exits(0);
+        elsewhere.microrig("suite --shard 2/2 --json 2.json").exits(0);
+        elsewhere.microrig("merge 1.json 2.json").exits(2).says("2.json is foreign");
+    }
 }

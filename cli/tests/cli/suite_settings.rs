@@ -3,11 +3,6 @@
 use crate::suite::{desk_with, spoil, verdicts};
 use crate::support::{Desk, finish, here};
 
-/// Every file below the folder, with its hash.
-fn contents(desk: &Desk) -> String {
-    desk.shell("find . -type f -exec sha256sum {} + | sort; find . | sort").stdout
-}
-
 #[test]
 fn stored_settings_of_format_1_work_alike_from_any_folder() {
     let desk = desk_with(&[("add-int8", "add"), ("max-pool-int8", "pool")]);
@@ -92,15 +87,15 @@ fn update_records_what_tflite_micro_answers_and_then_keeps_to_its_own_answers() 
     assert_eq!((answers(), desk.text("cases/add/case.toml")), (right, facts.replace("tflite-micro", "microrig")));
     desk.shell("cd cases/add/test_data_set_0; test -L input_1.npy && test -f README && test -f .notes/why");
 
-    let recorded = contents(&desk);
+    let recorded = desk.contents();
     desk.microrig(update).exits(0).says("the answers of 0 data sets changed");
     spoil(&desk, "cases/add/test_data_set_0/output_0.npy");
     desk.shell("cd cases/add/test_data_set_0; cp output_1.npy output_2.npy");
-    let edited = contents(&desk);
+    let edited = desk.contents();
     desk.microrig(update).exits(2).says("or that were edited since").says("--force");
-    assert_eq!(contents(&desk), edited);
+    assert_eq!(desk.contents(), edited);
     desk.microrig(&format!("{update} --force")).exits(0).says("the answers of 1 data set changed");
-    assert_eq!(contents(&desk), recorded);
+    assert_eq!(desk.contents(), recorded);
 }
 
 #[test]
@@ -113,12 +108,12 @@ fn update_changes_nothing_unless_the_case_passes_on_every_board_and_never_anothe
         let new = "[[model]]\npath = 'absent.tflite'\ndata = 'new/data'";
         let models = model("cortex-m4", flags[0]) + &model("rv32imc", flags[1]) + new;
         desk.write("microrig.toml", format!("format = 1\ncases = ['cases']\n{models}"));
-        let before = contents(&desk);
+        let before = desk.contents();
         desk.microrig("suite --update")
             .exits(2)
             .says("1 passed, 2 failed, 1 could not")
             .says("delete them to record new ones");
-        assert_eq!(contents(&desk), before);
+        assert_eq!(desk.contents(), before);
     }
 }
 
@@ -127,9 +122,9 @@ fn update_keeps_answers_that_name_no_oracle() {
     let desk = desk_with(&[("add-int8", "add")]);
     desk.shell("rm cases/add/case.toml");
     spoil(&desk, "cases/add/test_data_set_0/output_0.npy");
-    let before = contents(&desk);
+    let before = desk.contents();
     desk.microrig("suite cases --update").exits(1).says("delete them to record new ones");
-    assert_eq!(contents(&desk), before);
+    assert_eq!(desk.contents(), before);
 }
 
 #[test]
@@ -152,7 +147,7 @@ fn a_suite_keeps_its_baseline_says_how_to_record_it_again_and_notes_a_run_that_h
     let costs = desk.text("ci/costs.json");
     suite("--cflags -O0 --json ci/costs.json")
         .exits(1)
-        .says("to accept the new costs, run `microrig suite --config ci/own.toml --no-baseline --json ci/costs.json`")
+        .says("run `microrig suite --config ci/own.toml '--cflags=-O0' --no-baseline --json ci/costs.json`")
         .says("though in the baseline: `old` on cortex-m4");
     assert_eq!(desk.text("ci/costs.json"), costs);
 }

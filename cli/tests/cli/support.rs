@@ -94,6 +94,11 @@ impl Desk {
         microrig_runtime::files::write(self.path(name), contents.as_ref()).unwrap();
     }
 
+    /// Every file and folder in it, and each file's hash.
+    pub fn contents(&self) -> String {
+        self.shell("find . -type f -exec sha256sum {} + | sort; find . | sort").stdout
+    }
+
     pub fn tensor(&self, name: &str) -> Array {
         npy::read(self.path(name)).unwrap()
     }

@@ -16,6 +16,7 @@ mod spreading;
 mod stack;
 mod stages;
 mod state;
+mod suites;
 mod support;
 mod tensors;
 mod tuned;
