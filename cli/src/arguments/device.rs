@@ -9,17 +9,14 @@ use crate::failure::Failure;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum EngineName {
-    /// The fastest
     Auto,
-    /// Unicorn alone
     Unicorn,
-    /// Both side by side, stopping at the first difference
     Lockstep,
 }
 
 #[derive(Args, Clone, Copy)]
 pub struct EngineFlag {
-    /// What simulates the core; the results are the same under each
+    /// What simulates the core: the fastest way, Unicorn alone, or both until they differ. The results are the same
     #[arg(long, value_enum, default_value = "auto", help_heading = "Device")]
     engine: EngineName,
 }
