@@ -31,7 +31,11 @@ fn model() -> Graph {
 fn stream(pipeline: &Pipeline, input: &Array, items: usize) -> (f64, Array) {
     let (mut stream, start) = (pipeline.start().unwrap(), Instant::now());
     let ((), last) = stream.write_and_read(
-        |writer| (0..items).for_each(|_| _ = writer.push(&[("x", input)]).unwrap()),
+        |writer| {
+            for _ in 0..items {
+                writer.push(&[("x", input)]).unwrap();
+            }
+        },
         |reader| std::iter::from_fn(|| reader.read().unwrap()).last().unwrap(),
     );
     assert_eq!(last.number + 1, items as u64);

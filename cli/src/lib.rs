@@ -18,6 +18,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! A [`Suite`] does so for every case below some folders, or in `microrig.toml`.
+//!
 //! # Running a model, whole or layer by layer
 //!
 //! ```

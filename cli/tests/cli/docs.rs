@@ -122,7 +122,9 @@ fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
             let is_there = target.exists() && (anchor.is_empty() || anchors(&target).iter().any(|own| own == anchor));
-            broken.extend((!is_there && !link.starts_with("https:")).then(|| format!("{}: {link}", path.display())));
+            if !is_there && !link.starts_with("https:") {
+                broken.push(format!("{}: {link}", path.display()));
+            }
         }
         let name = path.file_name().unwrap().to_str().unwrap();
         broken.extend((name != "README.md" && !readme.contains(&format!("(docs/{name})"))).then(|| name.into()));

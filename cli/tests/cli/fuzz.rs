@@ -66,7 +66,9 @@ fn replay_runs_a_compiler_that_a_finding_names_only_on_trust() {
     let sample: Value = serde_json::from_slice(&fs::read(here("../fuzz/tests/findings/graph.json")).unwrap()).unwrap();
     let changed = |changes: &[(&str, Value)]| {
         let mut finding = sample.clone();
-        changes.iter().for_each(|(place, value)| *finding.pointer_mut(place).unwrap() = value.clone());
+        for (place, value) in changes {
+            *finding.pointer_mut(place).unwrap() = value.clone();
+        }
         desk.write("finding.json", finding.to_string());
         desk.microrig("replay finding.json").exits(2).says("if you trust that command, add --trust");
     };

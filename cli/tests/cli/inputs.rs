@@ -88,7 +88,9 @@ fn a_wrong_file_is_named_in_every_argument() {
         (b"\x1f\x8b\x08\0\0\0\0\0".to_vec(), "gzip", "gunzip"),
     ];
     for (bytes, cause, remedy) in files {
-        ["x.tflite", "x.npy", "x.toml", "x.o", "x.c", "x.txt"].iter().for_each(|name| desk.write(name, &bytes));
+        for name in ["x.tflite", "x.npy", "x.toml", "x.o", "x.c", "x.txt"] {
+            desk.write(name, &bytes);
+        }
         for command in ["check", "run", "inspect", "build -o out"] {
             desk.microrig(&format!("{command} x.tflite")).exits(2).says("x.tflite: ").says(cause).says(remedy);
         }
@@ -102,7 +104,9 @@ fn a_wrong_file_is_named_in_every_argument() {
             "call kernels.c --function scale --arg in:x.npy",
             "exec x.o",
         ];
-        others.iter().for_each(|line| drop(desk.microrig(line).exits(2).says("error: x.").says(cause)));
+        for line in others {
+            desk.microrig(line).exits(2).says("error: x.").says(cause);
+        }
     }
     desk.microrig("build digits.tflite -o module").exits(0);
     for (file, line) in [("module/digits.o", "run module"), ("x.hsaco", "inspect x.hsaco"), ("x.tar", "run x.tar")] {

@@ -32,7 +32,11 @@ fn an_emitted_plan_gives_the_same_module_and_an_edited_one_is_used() {
 fn a_plan_with_an_overlap_is_refused_with_both_buffers_and_the_step_and_nothing_is_written() {
     let desk = Desk::new();
     desk.microrig("check example:digits --emit-plan plan.json").exits(0);
-    edited(&desk, |plan| (0..2).for_each(|block| plan["blocks"][block]["offset"] = json!(0)));
+    edited(&desk, |plan| {
+        for block in 0..2 {
+            plan["blocks"][block]["offset"] = json!(0);
+        }
+    });
     desk.microrig("build example:digits -o net --plan edited.json --emit-plan again.json")
         .exits(2)
         .says("edited.json: the memory plan is refused: `")

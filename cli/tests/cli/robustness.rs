@@ -99,7 +99,9 @@ fn a_full_disk_is_an_error_that_leaves_every_earlier_file_whole() {
         ("run net.tflite --html out/r.html", "out/r.html"),
         ("run net.tflite --json out/r.json", "out/r.json"),
     ];
-    lines.iter().for_each(|(line, _)| drop(desk.microrig(line).exits(0)));
+    for (line, _) in lines {
+        desk.microrig(line).exits(0);
+    }
     let before = (contents(&desk, "out"), desk.shell("ls -A out").stdout);
     for (line, file) in lines.into_iter().chain([("run net.tflite --html out/new.html", "out/new.html")]) {
         finish(&mut short_of_room(&desk.command(line))).exits(2).says(file).says("cannot write");

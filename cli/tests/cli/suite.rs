@@ -88,7 +88,9 @@ fn every_kind_of_broken_case_is_an_error_with_a_remedy_and_stops_no_other() {
     ];
     let names = Vec::from_iter((0..=harms.len()).map(|index| index.to_string()));
     let desk = desk_with(&Vec::from_iter(names.iter().map(|name| ("add-int8", name.as_str()))));
-    harms.iter().enumerate().for_each(|(index, (harm, _))| drop(desk.shell(&format!("cd cases/{index}; {harm}"))));
+    for (index, (harm, _)) in harms.iter().enumerate() {
+        desk.shell(&format!("cd cases/{index}; {harm}"));
+    }
     desk.shell("ln -s . cases/loop; touch cases/loose.tflite cases/21/model_v2.tflite");
     let done = desk.microrig("suite cases --json -").exits(2).says("1 passed, 21 could not be tested");
     let report = done.says("being no case's model: 2 model files").report();

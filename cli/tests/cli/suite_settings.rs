@@ -102,7 +102,9 @@ fn update_records_what_tflite_micro_answers_and_then_keeps_to_its_own_answers() 
 fn update_changes_nothing_unless_the_case_passes_on_every_board_and_never_anothers_answers() {
     let desk = desk_with(&[("add-int8", "outside"), ("add-int8", "own")]);
     desk.write("cases/own/case.toml", "oracle = 'microrig'");
-    ["outside", "own"].iter().for_each(|name| spoil(&desk, &format!("cases/{name}/test_data_set_0/output_0.npy")));
+    for name in ["outside", "own"] {
+        spoil(&desk, &format!("cases/{name}/test_data_set_0/output_0.npy"));
+    }
     let model = |board, flags| format!("[[model]]\npath = 'cases/own'\nboards = ['{board}']\nflags = '{flags}'\n");
     for flags in [["", "--max-instructions 9"], ["--max-instructions 9", ""]] {
         let new = "[[model]]\npath = 'absent.tflite'\ndata = 'new/data'";

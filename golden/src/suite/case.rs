@@ -137,7 +137,10 @@ impl Contents {
 
     /// Where a case that has no data set yet needs its first.
     pub fn missing_data_set(&self) -> Option<PathBuf> {
-        Some(self.data.as_ref().filter(|_| self.data_sets.is_empty())?.join(format!("{}0", data_set::PREFIX)))
+        if !self.data_sets.is_empty() {
+            return None;
+        }
+        Some(self.data.as_ref()?.join(format!("{}0", data_set::PREFIX)))
     }
 
     /// Its model, its facts, and all that is in its data sets.
