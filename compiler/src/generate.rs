@@ -8,7 +8,7 @@ use microrig_runtime::{Array, Module, TensorType, files};
 use microrig_sim::Board;
 
 use crate::c_names::identifier;
-use crate::graph::{Graph, Op, TensorId};
+use crate::graph::{Graph, LayerDigests, Op, TensorId};
 use crate::loops::{self, Function};
 use crate::lower::{Lowered, Operand, Tuning, lower};
 use crate::plan::{Needs, Plan, Preferences, Problem, place_buffers};
@@ -77,6 +77,7 @@ pub fn generate(graph: &Graph, board: &Board, options: &Options) -> Result<Sourc
     // To the passes and the planner, a state is one more input, and its next value one more output.
     let states = graph.states();
     let (mut graph, mut techniques) = (passes::remove_unused(&graph.clone().with_states_exposed())?, BTreeSet::new());
+    let layer_digests = LayerDigests::all(&graph);
     if !options.no_fuse {
         graph = passes::fuse(&graph, &mut techniques)?;
     }
@@ -85,6 +86,7 @@ pub fn generate(graph: &Graph, board: &Board, options: &Options) -> Result<Sourc
     let prefix = identifier(graph.name());
     let mut manifest = Manifest::new(graph.name(), board, &format!("{prefix}_run"), Signature::Arena);
     manifest.cores = options.cores;
+    manifest.layer_digests = layer_digests;
     let mut generator = Generator {
         graph: &graph,
         prefix: &prefix,

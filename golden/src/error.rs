@@ -52,6 +52,45 @@ pub enum Error {
         /// The first difference.
         difference: String,
     },
+    /// Two `NAME=FILE` words name one tensor.
+    #[error("{setting} names `{tensor}` twice")]
+    NamedTwice {
+        /// What gave the words.
+        setting: &'static str,
+        /// The name.
+        tensor: String,
+    },
+    /// A `NAME=FILE` word names no tensor.
+    #[error("{setting} {word}: the model has no `{name}` there; use one of {}", quoted(.known))]
+    UnknownTensor {
+        /// What gave the word.
+        setting: &'static str,
+        /// The word.
+        word: String,
+        /// The name in it.
+        name: String,
+        /// The names that it could have.
+        known: Vec<String>,
+    },
+    /// There are more files than tensors.
+    #[error("{setting} is given {files} times, but the model has only {}", quoted(.known))]
+    TooManyFiles {
+        /// What gave the files.
+        setting: &'static str,
+        /// How many.
+        files: usize,
+        /// The tensors' names.
+        known: Vec<String>,
+    },
+    /// A file is given to a model that takes none.
+    #[error("the model has no tensor to give {0} to")]
+    NoTensor(String),
+    /// Images are to be prepared in some way, and there are none.
+    #[error("the settings for images do nothing, as no file of {setting} is a PNG or JPEG file")]
+    NoImage {
+        /// What gave the inputs.
+        setting: &'static str,
+    },
     /// A pipeline was to be profiled or debugged.
     #[error("a profile or a debugger follows one device; run one stage's module")]
     SeveralDevices,
@@ -71,6 +110,14 @@ impl From<Error> for microrig_runtime::Error {
             other => Self::Usage(other.to_string()),
         }
     }
+}
+
+/// A short list of names, for a message.
+pub(crate) fn quoted(names: impl IntoIterator<Item = impl Display>) -> String {
+    const SHOWN: usize = 12;
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(SHOWN).map(|name| format!("`{name}`")).collect();
+    shown.join(", ") + if names.next().is_some() { "..." } else { "" }
 }
 
 fn list(types: &[TensorType]) -> String {

@@ -4,25 +4,22 @@
 //! [`report::Run`] has the verdict, the costs, and the first mismatch or fault.
 
 mod bench;
-mod compare;
+mod check;
 mod error;
 pub mod examples;
-mod fused;
 pub mod npy;
-mod pools;
 mod profile;
-mod random;
 pub mod reference;
 pub mod report;
-mod roundings;
+mod seeded_inputs;
 mod setting_names;
 pub mod suite;
 pub mod tensors;
-mod weak_inputs;
+mod tolerance;
 
 pub use bench::{Bench, CallArgument, Connect, Event, Outcome};
-pub use compare::Tolerance;
 pub use error::Error;
 pub use profile::{Profile, ProfilePart};
-pub use random::seeded_inputs;
+pub use seeded_inputs::seeded_inputs;
 pub use setting_names::SettingNames;
+pub use tolerance::Tolerance;

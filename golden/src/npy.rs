@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use microrig_compiler::import::widen_halves;
+use half::f16;
 use microrig_runtime::{Array, DType, Error, TensorType, files};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -51,7 +51,10 @@ pub fn parse(file: &[u8]) -> Result<Array, String> {
 /// The same for a value that will be converted anyway, so `float16` may become `float32`, and `uint64` `int64`.
 pub(crate) fn parse_widened(file: &[u8]) -> Result<Array, String> {
     match parse_with(file, &[("f2", DType::Uint16), ("u8", DType::Int64)])? {
-        (bits, Some("f2")) => Ok(widen_halves(&bits)),
+        (bits, Some("f2")) => {
+            let values = bits.values().map(|bits| f16::from_bits(bits as u16).to_f32());
+            Array::from_values(DType::Float32, bits.shape(), values).map_err(|error| error.to_string())
+        }
         (array, Some(_)) if array.values().any(|value| value < 0.0) => Err("it has a number past int64's range".into()),
         (array, _) => Ok(array),
     }
@@ -93,9 +96,20 @@ fn parse_with<'a>(file: &[u8], stand_ins: &[(&'a str, DType)]) -> Result<(Array,
         _ => return Err(damaged()),
     };
     if description.starts_with('>') {
-        bytes.chunks_exact_mut(dtype.bytes()).for_each(<[u8]>::reverse);
+        for element in bytes.chunks_exact_mut(dtype.bytes()) {
+            element.reverse();
+        }
     }
-    Ok((Array::from_bytes(tensor_type, bytes).map_err(|error| error.to_string())?, stand_in))
+    let array = Array::from_bytes(tensor_type, bytes).map_err(|error| error.to_string())?;
+    Ok((with_true_as_one(array), stand_in))
+}
+
+/// NumPy takes any byte but 0 as true, and Pillow stores 255.
+pub(crate) fn with_true_as_one(array: Array) -> Array {
+    if array.dtype() != DType::Bool {
+        return array;
+    }
+    Array::from_values(DType::Bool, array.shape(), array.values()).expect("the shape is unchanged")
 }
 
 fn from_fortran_order(tensor_type: &TensorType, data: &[u8]) -> Vec<u8> {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use microrig_runtime::ProfileLine;
+use microrig_runtime::manifest::Manifest;
 use microrig_sim::Counts;
 use serde_json::{Value, json};
 
@@ -44,11 +45,21 @@ impl Profile {
         self.layers.push(ProfilePart::of(name, functions));
     }
 
-    /// Adds what a whole run did beyond its layers, as the entry function's own work.
-    pub(crate) fn add_entry(&mut self, function: &str, whole: Counts) {
-        let (layers, mut counts) = (self.total(), whole);
-        counts.instructions = counts.instructions.saturating_sub(layers.instructions);
-        counts.cycles = counts.cycles.saturating_sub(layers.cycles);
+    /// Adds the entry function's own work, from the counts and the profile of a whole run.
+    pub(crate) fn add_entry(&mut self, manifest: &Manifest, whole: Counts, lines: &[ProfileLine]) {
+        let function = &manifest.entry;
+        let counts = if manifest.cores == 1 {
+            // What the run did beyond its layers, so that the parts add up to its totals.
+            let layers = self.total();
+            let mut rest = whole;
+            rest.instructions = whole.instructions.saturating_sub(layers.instructions);
+            rest.cycles = whole.cycles.saturating_sub(layers.cycles);
+            rest
+        } else {
+            // The layers' cycles are summed over the cores, and the run's are not, so one cannot be taken from the other.
+            let own = lines.iter().filter(|line| line.function == *function);
+            own.fold(Counts::default(), |sum, line| sum + line.counts)
+        };
         let line = ProfilePart { name: "(calls of the steps)".into(), counts, parts: Vec::new() };
         self.layers.push(ProfilePart::of("(entry)", vec![ProfilePart::of(function, vec![line])]));
     }

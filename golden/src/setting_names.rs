@@ -39,10 +39,10 @@ impl Default for SettingNames {
         Self {
             inputs: "the list of inputs",
             expected: "the list of expected outputs",
-            absolute_tolerance: "an absolute tolerance",
+            absolute_tolerance: "`Tolerance::absolute`",
             rounding: "rounding",
-            no_fusion: "compiling without fusion",
-            pools: "a pool",
+            no_fusion: "`CompileOptions::no_fuse`",
+            pools: "`CompileOptions::pools`",
             values: "values",
             crop: "crop",
             pixels: "pixels",

@@ -40,7 +40,7 @@ pub enum Stop {
 }
 
 /// An error of the device or of its use, as opposed to a fault of the code on it.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum DeviceError {
     /// The host named memory that the board lacks.

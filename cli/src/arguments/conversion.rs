@@ -6,6 +6,7 @@ use microrig_golden::tensors::{self, Options, Preprocessing, Slot};
 
 use crate::context::Context;
 use crate::failure::Failure;
+use crate::setting_names::FLAGS;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Values {
@@ -62,6 +63,7 @@ fn range(text: &str) -> Result<[f64; 2], &'static str> {
 impl Conversion {
     fn options(&self) -> Options {
         let mut options = Options::default();
+        options.names = FLAGS;
         options.values = self.values.map(|values| match values {
             Values::Real => tensors::Values::Real,
             Values::Stored => tensors::Values::Stored,

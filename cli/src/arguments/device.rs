@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 use microrig::{Bench, Board, Engine};
 
 use crate::failure::Failure;
+use crate::setting_names::FLAGS;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum EngineName {
@@ -40,6 +41,7 @@ impl EngineFlag {
     pub fn bench(self, board: &Board) -> Bench {
         let mut bench = Bench::new(board);
         bench.engine = self.engine();
+        bench.names = FLAGS;
         bench
     }
 }

@@ -40,10 +40,17 @@ pub fn outcome(console: &Console, outcome: &Outcome, board: &Board, outputs: &[S
             classes(console, slot, output);
         }
     }
+    for agreement in run.agreements.iter().filter(|agreement| !agreement.is_exact()) {
+        console.line(format_args!("  {:<13} {agreement}", "tolerance"));
+    }
     console.line("");
     warnings(console, run);
     trouble(console, run);
-    let ending = if run.verdict == Verdict::Pass { success.into() } else { run.failure() };
+    let ending = match run.reservation() {
+        Some(reservation) => format!("{success}, {reservation}"),
+        None if run.verdict == Verdict::Pass => success.into(),
+        None => run.failure(),
+    };
     console.verdict(run.verdict, format_args!("{} on {}: {ending}", run.name, run.board));
 }
 

@@ -27,6 +27,9 @@ fn headline(console: &Console, run: &Run) {
         ),
         _ => run.failure(),
     };
+    if let Some(reservation) = run.reservation() {
+        words += &format!(", {reservation}");
+    }
     if !run.warnings.is_empty() {
         words += &format!("; {} in the report", counted(run.warnings.len() as u64, "warning"));
     }

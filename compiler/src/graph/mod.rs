@@ -2,6 +2,7 @@
 //! shape and checks every rule as a node is added.
 
 mod builder;
+mod digest;
 mod layout;
 mod op;
 mod rounding;
@@ -16,6 +17,7 @@ use microrig_runtime::{Array, DType, TensorType};
 use serde::{Deserialize, Serialize};
 
 pub use self::builder::{GraphBuilder, MAX_NODES, MAX_RANK, MAX_WORK};
+pub use self::digest::LayerDigests;
 pub use self::layout::Layout;
 pub use self::op::{Activation, BinaryKind, Function, Op, PoolKind, ReduceKind, Relation};
 pub use self::rounding::Rounding;

@@ -7,7 +7,7 @@ use microrig_runtime::{
 };
 
 use super::{Bench, Outcome};
-use crate::Profile;
+use crate::profile::Profile;
 use crate::report::{Run, Verdict};
 
 /// An argument of a function, by its value on the host.
@@ -69,7 +69,9 @@ impl Bench {
                 .map(|(position, argument)| argument.place(&session, position))
                 .collect::<Result<Vec<_>, _>>()?;
             let result = function.call_with(abi, &placed)?;
-            self.profile_last_call(&session, outcome)?;
+            if self.profile {
+                outcome.profile.insert(Profile::default()).add_layer(&outcome.run.name, session.take_profile()?);
+            }
             for argument in &placed {
                 if let Arg::Out(tensor) | Arg::InOut(tensor) = argument {
                     outcome.outputs.push(tensor.read()?);

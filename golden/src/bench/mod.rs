@@ -1,24 +1,27 @@
 //! The test bench: a board, how to run code on it, and what came of that.
 
-mod check;
-mod check_stages;
 mod code;
+mod fit;
 mod footprint;
 mod inference;
-mod repeat;
+mod outcome;
+mod run;
 mod stages;
-mod state;
 mod steps;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use microrig_runtime::{Array, Error, Sanitize, Session, SessionBuilder};
+use microrig_runtime::{Error, Sanitize, Session, SessionBuilder};
 use microrig_sim::{Board, Device, DeviceError, Engine, Simulator};
 
 pub use self::code::CallArgument;
-use crate::report::Run;
-use crate::{Profile, Tolerance};
+pub(crate) use self::fit::Diagnosis;
+pub(crate) use self::inference::{Inference, set_inputs};
+pub use self::outcome::Outcome;
+pub(crate) use self::steps::StepLog;
+use crate::setting_names::SettingNames;
+use crate::tolerance::Tolerance;
 
 /// Makes the device for a board, in place of a plain simulator.
 pub type Connect = Arc<dyn Fn(&Board) -> Result<Box<dyn Device>, DeviceError> + Send + Sync>;
@@ -62,11 +65,11 @@ pub struct Bench {
     pub cores: u32,
     /// The seed of the order in which they take turns.
     pub schedule: u64,
-    /// Whether to make a [`Profile`].
+    /// Whether to make a [`Profile`](crate::Profile).
     pub profile: bool,
     /// Replaces our tolerance for a whole model's outputs. Layers keep their own.
     pub tolerance: Option<Tolerance>,
-    /// What simulates the core. The results are the same under each.
+    /// How the simulator runs code. Every engine gives the same results.
     pub engine: Engine,
     /// Another device to run on.
     pub connect: Option<Connect>,
@@ -74,24 +77,9 @@ pub struct Bench {
     pub symbol_file: Option<PathBuf>,
     /// Told of progress, perhaps from several threads.
     pub progress: Option<Listener>,
-}
-
-/// What came of running something.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// The verdict and the figures.
-    pub run: Run,
-    /// The outputs from the device, if it got as far as making them.
-    pub outputs: Vec<Array>,
-    /// The profile, if one was asked for and the run finished.
-    pub profile: Option<Profile>,
-}
-
-impl Outcome {
-    fn new(run: Run) -> Self {
-        Self { run, outputs: Vec::new(), profile: None }
-    }
+    /// How messages name the settings that they advise.
+    #[doc(hidden)]
+    pub names: SettingNames,
 }
 
 impl Bench {
@@ -106,10 +94,11 @@ impl Bench {
             schedule: 0,
             profile: false,
             tolerance: None,
-            engine: Engine::Auto,
+            engine: Engine::default(),
             connect: None,
             symbol_file: None,
             progress: None,
+            names: SettingNames::default(),
         }
     }
 
@@ -117,43 +106,54 @@ impl Bench {
     #[doc(hidden)]
     pub fn check_cores(&self) -> Result<(), Error> {
         self.board.require_cores(self.cores)?;
-        match self.cores > 1 && self.connect.is_some() {
-            true => Err(DeviceError::OneCoreOnly("a debugger or a GDB server").into()),
-            false => Ok(()),
+        if self.cores > 1 && self.connect.is_some() {
+            return Err(DeviceError::OneCoreOnly("a debugger or a GDB server").into());
+        }
+        Ok(())
+    }
+
+    /// A bench for a run of our own, which the user does not see: on a plain simulator, with nothing watching.
+    pub(crate) fn for_measuring(&self, board: Board) -> Self {
+        Self { board, sanitize: false, profile: false, connect: None, symbol_file: None, ..self.clone() }
+    }
+
+    pub(crate) fn tell(&self, event: Event) {
+        if let Some(progress) = &self.progress {
+            progress(event);
         }
     }
 
-    fn tell(&self, event: Event) {
-        self.progress.iter().for_each(|progress| progress(event));
-    }
-
     /// A callback for the runtime that passes progress on, and goes on while `proceed` says so.
-    fn relay(&self, proceed: impl Fn() -> bool + Send + Sync + 'static) -> microrig_runtime::Progress {
+    pub(crate) fn relay(&self, proceed: impl Fn() -> bool + Send + Sync + 'static) -> microrig_runtime::Progress {
         let progress = self.progress.clone();
         Arc::new(move |instructions| {
-            progress.iter().for_each(|progress| progress(Event::Instructions(instructions)));
+            if let Some(progress) = &progress {
+                progress(Event::Instructions(instructions));
+            }
             proceed()
         })
     }
 
     fn device(&self, board: &Board) -> Result<Box<dyn Device>, DeviceError> {
-        self.connect
-            .as_ref()
-            .map_or_else(|| Ok(Box::new(Simulator::with_engine(board, self.engine)?) as _), |connect| connect(board))
+        match &self.connect {
+            Some(connect) => connect(board),
+            None => Ok(Box::new(Simulator::with_engine(board, self.engine)?)),
+        }
     }
 
-    fn builder(&self) -> SessionBuilder {
+    pub(crate) fn builder(&self) -> SessionBuilder {
         // Under a debugger, a call that is made several times over would only confuse.
         let level = if self.connect.is_some() { Sanitize::Bounds } else { Sanitize::Full };
         let builder = Session::builder(&self.board)
             .sanitize(if self.sanitize { level } else { Sanitize::Off })
+            .engine(self.engine)
             .cores(self.cores)
             .schedule(self.schedule)
             .progress(self.relay(|| true));
         self.symbol_file.iter().fold(builder, |builder, path| builder.symbol_file(path))
     }
 
-    fn open(&self, builder: SessionBuilder) -> Result<Session, Error> {
+    pub(crate) fn open(&self, builder: SessionBuilder) -> Result<Session, Error> {
         self.check_cores()?;
         let builder = self.max_instructions.into_iter().fold(builder, SessionBuilder::max_instructions);
         let device = self.device(builder.board())?;

@@ -7,8 +7,10 @@ use microrig_compiler::{Error as CompileError, Split, split};
 use microrig_runtime::pipeline::{Pipeline, Source, Stage, Wiring};
 use microrig_runtime::{Array, CallError, Error, Module, Section};
 
-use super::inference::MAX_WORK_TO_MEASURE;
-use super::{Bench, Outcome, steps};
+use super::fit::MAX_WORK_TO_MEASURE;
+use super::run::any_inputs;
+use super::steps::StepLog;
+use super::{Bench, Outcome};
 use crate::report::{self, Memory, Run, Verdict};
 
 impl Bench {
@@ -36,26 +38,23 @@ impl Bench {
         compile: impl FnOnce(&Graph) -> Result<Module, E>,
     ) -> Result<Split, E> {
         let is_quick = graph.nodes().iter().map(|node| graph.work(node)).sum::<u64>() <= MAX_WORK_TO_MEASURE;
-        let whole = (stages > 1 && is_quick).then(|| compile(graph)).transpose()?;
-        let cycles = whole.map(|module| self.cycles_of_steps(&module)).transpose().map_err(CompileError::from)?;
-        Ok(split(graph, stages, cycles.flatten().as_ref())?)
+        let mut cycles = None;
+        if stages > 1 && is_quick {
+            cycles = self.cycles_of_steps(&compile(graph)?).map_err(CompileError::from)?;
+        }
+        Ok(split(graph, stages, cycles.as_ref())?)
     }
 
     fn cycles_of_steps(&self, module: &Module) -> Result<Option<BTreeMap<String, u64>>, Error> {
-        let manifest = module.manifest();
-        let types = Vec::from_iter(manifest.inputs.iter().map(|buffer| manifest.buffers[*buffer].tensor_type.clone()));
+        let inputs = any_inputs(module.manifest());
         // A model is often split because it does not fit one board.
         for board in [self.board.clone(), self.board.enlarged()] {
-            let bench =
-                Self { board, sanitize: false, profile: false, connect: None, symbol_file: None, ..self.clone() };
-            let mut outcome = bench.outcome_before_running(module)?;
-            let walked = bench.executor(module, bench.builder()).map_err(CallError::from).and_then(|mut executor| {
-                steps::walk(&bench, &mut executor, None, &crate::seeded_inputs(&types, 0), &mut outcome)
-            });
-            match walked {
-                Ok(_) => {
-                    return Ok(outcome.run.layers.into_iter().map(|own| Some((own.tensor, own.cycles?))).collect());
-                }
+            module.check_board(&board)?;
+            let bench = self.for_measuring(board);
+            let mut log = StepLog::default();
+            let executor = bench.executor(module, bench.builder()).map_err(CallError::from);
+            match executor.and_then(|mut executor| bench.run_steps(&mut executor, &inputs, &mut log)) {
+                Ok(()) => return Ok(log.layers.into_iter().map(|layer| Some((layer.tensor, layer.cycles?))).collect()),
                 Err(error) => drop(error.into_fault()?),
             }
         }
@@ -64,7 +63,7 @@ impl Bench {
 
     /// Gives `work` each stage in turn, on a bench with its board, with the tensors that its wires bring, up to the
     /// first that fails.
-    pub(super) fn through_stages(
+    pub(crate) fn through_stages(
         &self,
         pipeline: &Pipeline,
         wiring: &Wiring,
@@ -72,7 +71,7 @@ impl Bench {
         mut work: impl FnMut(&Self, &Stage, &[Array]) -> Result<Outcome, Error>,
     ) -> Result<Outcome, Error> {
         if self.profile || self.symbol_file.is_some() {
-            return Err(Error::Usage("a profile or a debugger follows one device; run one stage's module".into()));
+            return Err(crate::error::Error::SeveralDevices.into());
         }
         let (mut results, mut runs) = (vec![Vec::new(); pipeline.stages().len()], Vec::new());
         let value = |results: &[Vec<Array>], source: &Source| match *source {
@@ -91,15 +90,22 @@ impl Bench {
                 break;
             }
         }
-        let outputs = wiring.outputs.iter().filter(|_| has_passed).filter_map(|(_, source)| value(&results, source));
-        Ok(Outcome { outputs: outputs.collect(), ..Outcome::new(joined(pipeline, wiring, runs)) })
+        let mut outcome = Outcome::new(joined(pipeline, wiring, runs));
+        if has_passed {
+            outcome.outputs = wiring.outputs.iter().filter_map(|(_, source)| value(&results, source)).collect();
+        }
+        Ok(outcome)
     }
 }
 
 /// The distinct words, in order.
 fn distinct<'a>(words: impl Iterator<Item = &'a str>, separator: &str) -> Option<String> {
     let mut seen = Vec::new();
-    words.for_each(|word| seen.extend(Some(word).filter(|word| !seen.contains(word))));
+    for word in words {
+        if !seen.contains(&word) {
+            seen.push(word);
+        }
+    }
     (!seen.is_empty()).then(|| seen.join(separator))
 }
 
@@ -139,7 +145,9 @@ fn joined(pipeline: &Pipeline, wiring: &Wiring, runs: Vec<(usize, Run)>) -> Run 
     };
     let mut whole = report::Pipeline { stages: runs.iter().map(figures).collect(), ..Default::default() };
     let cycles: Option<Vec<_>> = each().map(|run| run.cycles).collect();
-    if let Some(cycles) = cycles.filter(|_| run.verdict == Verdict::Pass) {
+    if run.verdict == Verdict::Pass
+        && let Some(cycles) = cycles
+    {
         run.cycles = Some(add_timing(&mut whole, pipeline, wiring, &cycles));
         (run.instructions, run.milliseconds) = (each().map(|run| run.instructions).sum(), whole.latency_milliseconds);
         run.cycle_model = distinct(each().filter_map(|run| run.cycle_model.as_deref()), ", and ");
@@ -153,7 +161,9 @@ fn most_memory(needs: &[&Memory]) -> Memory {
         |bytes: fn(&Memory) -> u64| needs.iter().copied().max_by_key(|need| bytes(need)).cloned().unwrap_or_default();
     let (mut memory, flash) = (most(|need| need.ram_bytes), most(|need| need.flash_bytes));
     (memory.flash_bytes, memory.board_flash_bytes) = (flash.flash_bytes, flash.board_flash_bytes);
-    [Section::Text, Section::Rodata].into_iter().for_each(|section| memory.sections[section] = flash.sections[section]);
+    for section in [Section::Text, Section::Rodata] {
+        memory.sections[section] = flash.sections[section];
+    }
     let stack = most(|need| need.stack_bytes);
     (memory.stack_bytes, memory.stack_peak_bytes) = (stack.stack_bytes, stack.stack_peak_bytes);
     memory.stack_is_bound = needs.iter().all(|need| need.stack_is_bound);
@@ -177,7 +187,9 @@ fn add_timing(whole: &mut report::Pipeline, pipeline: &Pipeline, wiring: &Wiring
     let (latency, interval) = (ends.into_iter().fold((0.0, 0), later), times.iter().copied().fold(0.0, f64::max));
     whole.latency_milliseconds = Some(rounded(latency.0 * 1e3));
     if interval > 0.0 {
-        whole.stages.iter_mut().zip(&times).for_each(|(stage, time)| stage.load = Some(rounded(time / interval)));
+        for (stage, time) in whole.stages.iter_mut().zip(&times) {
+            stage.load = Some(rounded(time / interval));
+        }
         whole.bottleneck = times.iter().position(|time| *time == interval).map(|at| whole.stages[at].name.clone());
         // A slow pipeline's rate is far below 1, so it keeps six digits and not three decimals.
         whole.items_per_second = format!("{:.5e}", 1.0 / interval).parse().ok();

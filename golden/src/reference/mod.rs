@@ -212,17 +212,20 @@ pub fn run(graph: &Graph, inputs: &[Array]) -> Result<Vec<Expected>, Error> {
 pub fn run_with(
     graph: &Graph,
     inputs: &[Array],
-    visit: impl FnMut(&Node, &mut Expected),
+    mut visit: impl FnMut(&Node, &mut Expected),
 ) -> Result<Vec<Expected>, Error> {
-    run_rounded(graph, inputs, &|_| graph.rounding(), visit)
+    run_rounded(graph, inputs, &|_| graph.rounding(), |node, result| {
+        visit(node, result);
+        Ok(())
+    })
 }
 
-/// The same with a rounding for each layer.
+/// The same with a rounding for each layer, and a `visit` that may end the run with an error.
 pub(crate) fn run_rounded(
     graph: &Graph,
     inputs: &[Array],
     rounding_of: &dyn Fn(&Node) -> Rounding,
-    mut visit: impl FnMut(&Node, &mut Expected),
+    mut visit: impl FnMut(&Node, &mut Expected) -> Result<(), Error>,
 ) -> Result<Vec<Expected>, Error> {
     if inputs.len() != graph.inputs().len() {
         return Err(Error::Usage(format!(
@@ -246,7 +249,7 @@ pub(crate) fn run_rounded(
         let mut result = evaluate_rounded(graph, node, rounding_of(node), |id| {
             values[id.index()].as_ref().map(|expected| &expected.value)
         })?;
-        visit(node, &mut result);
+        visit(node, &mut result)?;
         values[node.output.index()] = Some(result);
         for id in &node.inputs {
             uses[id.index()] -= 1;

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use microrig_runtime::{Section, counted};
 use serde::{Deserialize, Serialize};
 
-use super::{Layer, Run};
+use super::Layer;
 
 /// A figure of a run that can be limited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -49,21 +49,6 @@ impl Cost {
             Self::Cycles => counted(figure, "cycle"),
             Self::Ram => counted(figure, "byte") + " of RAM",
             Self::Flash | Self::Stack => format!("{} of {}", counted(figure, "byte"), self.key()),
-        }
-    }
-
-    /// A run's figure, if it is known. A device that does not count does not measure the stack either.
-    pub(crate) fn of_run(self, run: &Run) -> Option<u64> {
-        let has_stack = run.memory.stack_is_bound || run.instructions.is_some();
-        match self {
-            Self::Instructions => run.instructions,
-            Self::Cycles => run.cycles,
-            Self::Ram => has_stack.then_some(run.memory.ram_bytes),
-            Self::Flash => Some(run.memory.flash_bytes),
-            Self::Stack => {
-                let stages = run.pipeline.iter().flat_map(|pipeline| &pipeline.stages);
-                has_stack.then(|| stages.map(|stage| stage.memory.stack_bytes).fold(run.memory.stack_bytes, u64::max))
-            }
         }
     }
 

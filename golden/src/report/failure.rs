@@ -37,6 +37,12 @@ impl Run {
         one_line(&self.data_set.iter().fold(words, |words, name| format!("{words}, on {name}")))
     }
 
+    /// In one line, the caveats of a pass, as "but ...". It is nothing for a plain pass, or a run that did not pass.
+    pub fn reservation(&self) -> Option<String> {
+        let has_any = self.verdict == Verdict::Pass && !self.caveats.is_empty();
+        has_any.then(|| one_line(&format!("but {}", self.caveats.join("; and "))))
+    }
+
     /// A paragraph for each thing that went wrong.
     pub(super) fn evidence(&self) -> Vec<String> {
         let (fault, mismatch) =

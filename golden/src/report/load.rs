@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{FORMAT, Report};
 
-const REMEDY: &str = "name a file that --json wrote";
+const REMEDY: &str = "name a JSON report that microrig wrote";
 
 #[derive(Deserialize)]
 struct Header {

@@ -44,9 +44,11 @@ pub struct Memory {
 
 impl Memory {
     pub(crate) fn set_sections(&mut self, sections: SectionBytes) {
-        (self.flash_bytes, self.ram_bytes, self.stack_bytes, self.sections) =
-            (sections.flash(), sections.ram(), sections[Section::Stack], sections);
-        self.ram_bytes += self.pools.iter().filter(|pool| pool.region.is_some()).map(|pool| pool.bytes).sum::<u64>();
+        let in_regions: u64 = self.pools.iter().filter(|pool| pool.region.is_some()).map(|pool| pool.bytes).sum();
+        self.flash_bytes = sections.flash();
+        self.ram_bytes = sections.ram() + in_regions;
+        self.stack_bytes = sections[Section::Stack];
+        self.sections = sections;
     }
 
     /// Adds what a call used at its peak. A bound on the stack stands, unless the call has proved it wrong.
@@ -57,9 +59,9 @@ impl Memory {
             peak[Section::Stack] = self.stack_bytes;
         }
         let mut sections = self.sections;
-        [Section::Args, Section::Workspace, Section::Stack]
-            .into_iter()
-            .for_each(|section| sections[section] = peak[section]);
+        for section in [Section::Args, Section::Workspace, Section::Stack] {
+            sections[section] = peak[section];
+        }
         self.set_sections(sections);
     }
 

@@ -83,6 +83,9 @@ pub struct Mismatch {
     /// The layers that its step makes, if there are several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fused: Vec<String>,
+    /// How to learn which of those is wrong.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
     /// The likely cause in a sentence, such as another arithmetic that gives the outside values.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub explanation: Option<String>,
@@ -135,13 +138,14 @@ impl fmt::Display for Mismatch {
             write!(f, " (tolerance {tolerance:.1e})")?;
         }
         write!(f, "\n   = {} of {} elements differ", grouped(self.differing as u64), grouped(self.elements as u64))?;
-        self.explanation.iter().try_for_each(|explanation| write!(f, "\n   = {explanation}"))?;
+        if let Some(explanation) = &self.explanation {
+            write!(f, "\n   = {explanation}")?;
+        }
         if !self.fused.is_empty() {
-            write!(
-                f,
-                "\n   = this step fuses `{}`; --no-fuse checks each by itself",
-                one_line(&self.fused.join("`, `"))
-            )?;
+            write!(f, "\n   = this step fuses `{}`", one_line(&self.fused.join("`, `")))?;
+        }
+        if let Some(advice) = &self.advice {
+            write!(f, "; {advice}")?;
         }
         Ok(())
     }

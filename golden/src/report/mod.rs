@@ -3,10 +3,12 @@
 //!
 //! Every type here is a stored format, and nothing here depends on the code that fills it in.
 
+mod agreement;
 mod campaign;
 mod cost;
 mod excess;
 mod failure;
+mod layer;
 mod load;
 mod memory;
 mod mismatch;
@@ -24,15 +26,17 @@ use std::fmt;
 use microrig_runtime::text::printable_json;
 use serde::{Deserialize, Serialize};
 
+pub use self::agreement::{Agreement, ToleranceSource};
 pub use self::campaign::{Campaign, Finding};
 pub use self::cost::Cost;
 pub use self::excess::{Excess, LayerCost, Limit};
+pub use self::layer::Layer;
 pub use self::memory::Memory;
 pub use self::mismatch::{Comparison, Mismatch, Number};
 pub use self::pattern::{Pattern, Plane};
 pub use self::pipeline::{Pipeline, Stage};
 pub use self::pool::Pool;
-pub use self::run::{Layer, Run};
+pub use self::run::Run;
 #[doc(hidden)]
 pub use self::shard::Shard;
 pub use self::shard::ShardRecord;

@@ -98,7 +98,9 @@ impl Plane {
     fn new(shape: &[usize], row_axis: Option<usize>, column_axis: usize, wrong: &[usize]) -> Self {
         let (down, across) = (Side::of(shape, row_axis), Side::of(shape, Some(column_axis)));
         let mut counts = vec![vec![0; across.cells()]; down.cells()];
-        wrong.iter().for_each(|position| counts[down.cell(*position)][across.cell(*position)] += 1);
+        for &position in wrong {
+            counts[down.cell(position)][across.cell(position)] += 1;
+        }
         let depth = shape.iter().product::<usize>() / down.length / across.length;
         let digit =
             |row: usize, column: usize| match (counts[row][column], depth * down.width(row) * across.width(column)) {

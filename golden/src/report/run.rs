@@ -1,10 +1,10 @@
-//! What a report says of one run, and of its layers.
+//! What a report says of one run.
 
 use microrig_runtime::Fault;
 use microrig_sim::{Board, Counts, CycleModel};
 use serde::{Deserialize, Serialize};
 
-use super::{Excess, Memory, Mismatch, Pipeline, Verdict, Warning};
+use super::{Agreement, Cost, Excess, Layer, Memory, Mismatch, Pipeline, Verdict, Warning};
 
 /// One model, function or program on one board.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,7 +44,7 @@ pub struct Run {
     /// Why a check may prove less than it seems to. They do not change the verdict.
     #[serde(default)]
     pub warnings: Vec<Warning>,
-    /// Why its verdict is an error: its case is broken, or a budget or a baseline cannot be applied to it.
+    /// Why its verdict is an error: its case is broken, it compared nothing, or a budget or a baseline cannot be applied to it.
     #[serde(default)]
     pub error: Option<String>,
     /// The data set of a suite's case that failed.
@@ -60,6 +60,12 @@ pub struct Run {
     /// Sentences that do not change the verdict, such as that the baseline is from another toolchain.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// If a check's outputs were all right: how close each came, and the tolerance that it was held to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub agreements: Vec<Agreement>,
+    /// What a pass leaves untested, such as an output that is all NaN. Every form of the verdict shows them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
 }
 
 impl Run {
@@ -76,6 +82,12 @@ impl Run {
         self.cycle_model = counts.map(|_| CycleModel::of(board.target()).label().into());
     }
 
+    pub(crate) fn add_caveat(&mut self, caveat: String) {
+        if !self.caveats.contains(&caveat) {
+            self.caveats.push(caveat);
+        }
+    }
+
     pub(crate) fn fail_with_fault(&mut self, fault: Box<Fault>) {
         (self.verdict, self.fault) = (Verdict::Fail, Some(fault));
     }
@@ -85,30 +97,19 @@ impl Run {
     }
 }
 
-/// One step of a model.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Layer {
-    /// Its operator.
-    pub op: String,
-    /// Its output's name in the model file.
-    pub tensor: String,
-    /// Its output's type and shape.
-    #[serde(rename = "type")]
-    pub tensor_type: String,
-    /// Whether it passed.
-    pub verdict: Verdict,
-    /// Exact. Null if it did not finish, or the device does not count.
-    pub instructions: Option<u64>,
-    /// An estimate.
-    pub cycles: Option<u64>,
-    /// The tensors and scratch that are live while it runs.
-    #[serde(default)]
-    pub ram_bytes: Option<u64>,
-    /// Its own function and its constants, without the kernels that layers share.
-    #[serde(default)]
-    pub flash_bytes: Option<u64>,
-    /// The most stack that it took. Null if it did not finish, or the device does not count.
-    #[serde(default)]
-    pub stack_bytes: Option<u64>,
+impl Cost {
+    /// A run's figure, if it is known. A device that does not count does not measure the stack either.
+    pub(crate) fn of_run(self, run: &Run) -> Option<u64> {
+        let has_stack = run.memory.stack_is_bound || run.instructions.is_some();
+        match self {
+            Self::Instructions => run.instructions,
+            Self::Cycles => run.cycles,
+            Self::Ram => has_stack.then_some(run.memory.ram_bytes),
+            Self::Flash => Some(run.memory.flash_bytes),
+            Self::Stack => {
+                let stages = run.pipeline.iter().flat_map(|pipeline| &pipeline.stages);
+                has_stack.then(|| stages.map(|stage| stage.memory.stack_bytes).fold(run.memory.stack_bytes, u64::max))
+            }
+        }
+    }
 }

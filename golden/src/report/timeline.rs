@@ -89,13 +89,23 @@ impl Block {
                 (block.role.max(role), block.first_step.min(first_step), block.last_step.max(last_step));
         };
         for (index, step) in manifest.steps.iter().enumerate() {
-            step.buffers().for_each(|buffer| need(buffer, Role::Activation, index, index));
-            step.scratch.iter().for_each(|buffer| need(*buffer, Role::Scratch, index, index));
+            for buffer in step.buffers() {
+                need(buffer, Role::Activation, index, index);
+            }
+            for &buffer in &step.scratch {
+                need(buffer, Role::Scratch, index, index);
+            }
         }
         let inputs_end = if manifest.keeps_inputs { end } else { 0 };
-        manifest.inputs.iter().for_each(|buffer| need(*buffer, Role::Input, 0, inputs_end));
-        manifest.outputs.iter().for_each(|buffer| need(*buffer, Role::Output, end, end));
-        manifest.states.iter().for_each(|state| need(state.buffer, Role::State, 0, end));
+        for &buffer in &manifest.inputs {
+            need(buffer, Role::Input, 0, inputs_end);
+        }
+        for &buffer in &manifest.outputs {
+            need(buffer, Role::Output, end, end);
+        }
+        for state in &manifest.states {
+            need(state.buffer, Role::State, 0, end);
+        }
 
         blocks.into_iter().flatten().filter(|block| block.bytes > 0).collect()
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use microrig_runtime::text::one_line;
 use serde::{Deserialize, Serialize};
 
-/// What is dull about a tensor.
+/// Why a tensor tests little.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]

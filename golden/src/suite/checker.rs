@@ -94,8 +94,10 @@ fn check(model: &Path, bench: &Bench, request: Request) -> Result<Run, Failure> 
     let data_set = request.data_set.map(DataSet::open).transpose()?;
     if let Some(data_set) = &data_set {
         data_set.fit(&input_slots, &output_slots, request.records, &SettingNames::default())?;
-        let given = tensors::read(&data_set.inputs, &input_slots, &Default::default())?;
-        let answers = tensors::read(&data_set.answers, &output_slots, &Default::default())?;
+        let given = tensors::read(&data_set.inputs, &input_slots, &Default::default())
+            .map_err(microrig_runtime::Error::from)?;
+        let answers = tensors::read(&data_set.answers, &output_slots, &Default::default())
+            .map_err(microrig_runtime::Error::from)?;
         if !data_set.inputs.is_empty() {
             inputs = given.values.into_iter().flatten().collect();
         }

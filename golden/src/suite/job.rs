@@ -149,6 +149,8 @@ impl JobRunner<'_> {
 fn combined(earlier: Run, later: Run) -> Run {
     let mut notes = earlier.notes.clone();
     notes.extend(later.notes.iter().filter(|note| !earlier.notes.contains(note)).cloned());
+    let mut caveats = earlier.caveats.clone();
+    caveats.extend(later.caveats.iter().filter(|caveat| !earlier.caveats.contains(caveat)).cloned());
     // A layer is barely exercised only if it is so by every data set.
     let mut warnings = earlier.warnings.clone();
     warnings.retain(|own| later.warnings.iter().any(|other| own.kind == other.kind && own.tensor == other.tensor));
@@ -165,5 +167,5 @@ fn combined(earlier: Run, later: Run) -> Run {
     }
     most.memory.flash_bytes = flash_bytes;
     most.memory.stack_bytes = stack_bytes;
-    Run { notes, warnings, ..most }
+    Run { notes, caveats, warnings, ..most }
 }

@@ -52,7 +52,9 @@ pub(super) fn to_shape(value: Array, slot: &Slot, notes: &mut Vec<String>) -> Re
         (given.len() == 1 || wanted.len() == 1) && value.tensor_type().elements() == slot.tensor_type.elements();
     let remedy = if given == wanted || is_flat {
         let tensor_type = TensorType::new(value.dtype(), &slot.tensor_type.shape);
-        notes.extend((given != wanted).then(|| format!("reshaped from {} in C order", value.tensor_type())));
+        if given != wanted {
+            notes.push(format!("reshaped from {} in C order", value.tensor_type()));
+        }
         return value.reinterpret(tensor_type).map_err(|error| error.to_string());
     } else if given.get(1..) == Some(&wanted) && !wanted.is_empty() {
         format!("it holds {} samples, so save one of them", grouped(given[0] as u64))
@@ -83,7 +85,8 @@ pub(super) fn to_type(
     notes: &mut Vec<String>,
 ) -> Result<Array, String> {
     let (given, wanted) = (value.dtype(), slot.tensor_type.dtype);
-    if let Some(found) = (wanted == DType::Bool).then(|| first(&value, |value| value != 0.0 && value != 1.0)).flatten()
+    if wanted == DType::Bool
+        && let Some(found) = first(&value, |value| value != 0.0 && value != 1.0)
     {
         return Err(format!("it has {found}, but {}; give only 0 and 1", slot.described()));
     } else if given == wanted {
@@ -97,7 +100,7 @@ pub(super) fn to_type(
     let wrong = first(&value, is_wrong);
     if let Some(scaling) = slot.quantization {
         match meaning(&value, numbers, slot, options, wrong.is_none())? {
-            Values::Real => return quantize(&value, scaling, slot, notes),
+            Values::Real => return quantize(&value, scaling, slot, options, notes),
             Values::Stored => notes.push(format!("its whole numbers are taken as {wanted} values, quantized already")),
         }
     } else if numbers == Numbers::Typed {
@@ -117,7 +120,8 @@ fn meaning(value: &Array, numbers: Numbers, slot: &Slot, options: &Options, fits
     let could_be_real = value.values().all(|number| real.contains(&number));
     let is_same_either_way = value.values().all(|number| slot.real(number) == number);
     let is_float = value.dtype().is_float();
-    let unclear = |why: String| Err(format!("{why}; say which they are with `--values real` or `--values stored`"));
+    let setting = options.names.values;
+    let unclear = |why: String| Err(format!("{why}; say which they are with `{setting} real` or `{setting} stored`"));
     match options.values {
         _ if value.values().any(|number| number.fract() != 0.0) => Ok(Values::Real),
         Some(values) => Ok(values),
@@ -130,7 +134,7 @@ fn meaning(value: &Array, numbers: Numbers, slot: &Slot, options: &Options, fits
         _ if !is_float && fits && value.dtype().bytes() > slot.tensor_type.dtype.bytes() => Ok(Values::Stored),
         _ if !fits && !could_be_real => Err(format!(
             "its whole numbers fit neither the integers nor the real range, {}, where {}; scale them as the model \
-             expects, or clip them with `--values real`",
+             expects, or clip them with `{setting} real`",
             real_range(slot),
             slot.described()
         )),
@@ -143,7 +147,13 @@ fn meaning(value: &Array, numbers: Numbers, slot: &Slot, options: &Options, fits
 }
 
 /// Rounds as NumPy and ONNX do. Only an input is clipped: a clipped answer would match any output that saturates.
-pub(super) fn quantize(value: &Array, scaling: Scaling, slot: &Slot, notes: &mut Vec<String>) -> Result<Array, String> {
+pub(super) fn quantize(
+    value: &Array,
+    scaling: Scaling,
+    slot: &Slot,
+    options: &Options,
+    notes: &mut Vec<String>,
+) -> Result<Array, String> {
     let (Scaling { scale, zero_point }, stored) = (scaling, range(slot.tensor_type.dtype));
     if let Some(found) = first(value, |number| !number.is_finite()) {
         return Err(format!("it has {found}, which cannot be quantized; replace it"));
@@ -163,7 +173,10 @@ pub(super) fn quantize(value: &Array, scaling: Scaling, slot: &Slot, notes: &mut
             return Err(format!("it has {found}, but {slot}, which holds {range}; give the quantized model's answers"));
         }
         if value.values().any(|number| (steps(number) - rounded(number)).abs() > 0.05) {
-            note += "; they lie between its steps, as a float model's answers do, and --atol N allows N steps";
+            note += &format!(
+                "; they lie between its steps, as a float model's answers do, and {} N allows N steps",
+                options.names.absolute_tolerance
+            );
         }
     } else if let clipped @ 1.. = value.values().filter(|number| is_outside(*number)).count() {
         let (clipped, all) = (grouped(clipped as u64), grouped(slot.tensor_type.elements() as u64));

@@ -7,7 +7,8 @@ use microrig_runtime::{Array, DType, Error, TensorType, counted, files, grouped}
 use microrig_sim::{FileKind, decode_text};
 
 use super::fit::{self, Numbers};
-use super::{Options, Slot, csv, image, npz, preprocess, quoted};
+use super::{Options, Slot, csv, image, npz, preprocess};
+use crate::error::quoted;
 use crate::npy;
 
 const FORMATS: &str = "give a .npy, .npz, .pb, .bin, CSV, PNG or JPEG file";
@@ -50,7 +51,7 @@ pub(super) fn entries<'a>(path: &Path, bytes: &'a [u8], member: Option<&str>) ->
         Some(kind) => return Err(not_a_tensor(kind)),
         None if extension == "pb" => {
             let (name, value) = onnx_tensor(bytes)?;
-            vec![Entry { name, format: Format::Proto(value) }]
+            vec![Entry { name, format: Format::Proto(npy::with_true_as_one(value)) }]
         }
         None if matches!(extension.as_str(), "npy" | "npz" | "png" | "jpg" | "jpeg") => {
             return Err(format!(

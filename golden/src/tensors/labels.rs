@@ -1,5 +1,6 @@
 //! The names of a classifier's classes, and its likeliest ones.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use microrig_runtime::{Array, Error, counted, files};
@@ -60,13 +61,13 @@ pub fn parse_labels(path: impl AsRef<Path>, bytes: &[u8], outputs: &mut [Slot]) 
         return Err(refused("a list of labels is at most 16 MiB".into()));
     }
     let text = decode_text(bytes).ok_or_else(|| refused(format!("this is not text; {REMEDY}")))?;
-    let (labels, mut note) = labels(&text).map_err(refused)?;
+    let (labels, mut notes) = labels(&text).map_err(refused)?;
     let classes = |slot: &Slot| (squeezed(&slot.tensor_type.shape).len() < 2).then(|| slot.tensor_type.elements());
     let fits = |count: usize| outputs.iter().any(|slot| classes(slot) == Some(count));
     let labels = match &labels[..] {
         all if fits(all.len()) => all,
         [first, rest @ ..] if BACKGROUNDS.contains(&first.to_lowercase().as_str()) && fits(rest.len()) => {
-            note = Some(format!("`{first}` is left out, as the model has no class for it"));
+            notes.push(format!("`{first}` is left out, as the model has no class for it"));
             rest
         }
         all => {
@@ -79,18 +80,19 @@ pub fn parse_labels(path: impl AsRef<Path>, bytes: &[u8], outputs: &mut [Slot]) 
             )));
         }
     };
-    outputs
-        .iter_mut()
-        .filter(|slot| classes(slot) == Some(labels.len()))
-        .for_each(|slot| slot.labels = labels.to_vec());
-    Ok(note.into_iter().map(|note| format!("{}: {note}", path.as_ref().display())).collect())
+    for slot in outputs {
+        if classes(slot) == Some(labels.len()) {
+            slot.labels = labels.to_vec();
+        }
+    }
+    Ok(notes.into_iter().map(|note| format!("{}: {note}", path.as_ref().display())).collect())
 }
 
-/// The labels, and a note if some lines are not among them.
-fn labels(text: &str) -> Result<(Vec<String>, Option<String>), String> {
+/// The labels, and notes of what is not among them.
+fn labels(text: &str) -> Result<(Vec<String>, Vec<String>), String> {
     if let Ok(json @ (Value::Array(_) | Value::Object(_))) = serde_json::from_str(text) {
         let problem = "this JSON is neither a list of names nor a map from each class's number to its name";
-        return Ok((from_json(&json).ok_or(format!("{problem}; {REMEDY}"))?, None));
+        return Ok((from_json(&json).ok_or(format!("{problem}; {REMEDY}"))?, Vec::new()));
     }
     let is_padding = |letter: char| letter.is_whitespace() || ",;\u{200b}".contains(letter);
     let lines = text.lines().map(|line| line.trim_matches(is_padding));
@@ -101,7 +103,9 @@ fn labels(text: &str) -> Result<(Vec<String>, Option<String>), String> {
         let separator = [';', '\t', ','].into_iter().find(|separator| line.contains(*separator));
         lines = separator.map_or(lines, |separator| cells::split(line, separator));
     }
-    let note = |skipped: &[&str]| skipped.last().map(|last| format!("the header, down to `{last}`, is left out"));
+    let note = |skipped: &[&str]| {
+        Vec::from_iter(skipped.last().map(|last| format!("the header, down to `{last}`, is left out")))
+    };
     if let Some((header, labels)) = from_table(&lines) {
         return Ok((
             labels.ok_or("its numbers leave out a class, or name one twice; correct them")?,
@@ -112,7 +116,19 @@ fn labels(text: &str) -> Result<(Vec<String>, Option<String>), String> {
     let pairs = start.and_then(|start| lines[start..].iter().map(|line| numbered(line)).collect::<Option<Vec<_>>>());
     // Numbers that do not count the classes are part of their names, as in `30 km/h`.
     if let Some((start, labels)) = start.zip(pairs.and_then(in_order)) {
-        return Ok((labels, note(&lines[..start])));
+        let mut notes = note(&lines[..start]);
+        // With only a space after it, a number may be part of the name, as in `2 fingers`.
+        let is_spaced = lines[start].trim_start_matches(|letter: char| letter.is_ascii_digit()).starts_with(' ');
+        if is_spaced && BTreeSet::from_iter(&labels).len() * 2 <= labels.len() {
+            return Ok((lines[start..].iter().map(|line| unquoted(line)).collect(), notes));
+        } else if is_spaced {
+            notes.push(format!(
+                "the numbers before the labels, as in `{}`, are taken to number the classes; if they are part of the \
+                 names, put each line in quotes",
+                lines[start]
+            ));
+        }
+        return Ok((labels, notes));
     }
     let is_header = |line: &&str| HEADERS.contains(&unquoted(line).to_lowercase().as_str());
     let start = lines
@@ -159,6 +175,10 @@ fn unquoted(text: &str) -> String {
 fn numbered(line: &str) -> Option<(usize, String)> {
     const SEPARATORS: [char; 6] = [' ', '\t', ',', ';', ':', '|'];
     let (number, rest) = line.trim_start_matches('{').split_once(SEPARATORS)?;
+    if number.starts_with('"') && !number.ends_with('"') {
+        // The quotes are around the whole line, so the number is part of the name.
+        return None;
+    }
     let rest = rest.trim_start_matches(SEPARATORS);
     let rest = rest.strip_suffix('}').filter(|rest| rest.ends_with(['"', '\''])).unwrap_or(rest);
     Some((index(number)?, unquoted(rest)))

@@ -23,13 +23,14 @@ pub use self::formats::{parse, read_as_stored};
 pub use self::labels::{Class, parse_labels, read_labels, top_classes};
 pub use self::preprocess::Preprocessing;
 pub use self::resize::Filter;
+use crate::setting_names::SettingNames;
 
 /// Which end of a model a tensor is at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Files for it are given with `--input`.
+    /// Files give its values.
     Input,
-    /// Files for it are given with `--expect`.
+    /// Files give its expected values.
     Output,
 }
 
@@ -38,8 +39,9 @@ impl Role {
         if self == Self::Input { "input" } else { "output" }
     }
 
-    fn flag(self) -> &'static str {
-        if self == Self::Input { "--input" } else { "--expect" }
+    /// The setting that gives its files.
+    fn setting(self, names: &SettingNames) -> &'static str {
+        if self == Self::Input { names.inputs } else { names.expected }
     }
 }
 
@@ -125,6 +127,8 @@ pub struct Options {
     pub values: Option<Values>,
     /// How an image becomes an input.
     pub image: Preprocessing,
+    /// How messages name the settings that they advise.
+    pub names: SettingNames,
 }
 
 /// The values that some files hold.
@@ -135,12 +139,4 @@ pub struct Given {
     pub values: Vec<Option<Array>>,
     /// What was done to them, for the user to see.
     pub notes: Vec<String>,
-}
-
-/// A short list of names, for a message.
-fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    const SHOWN: usize = 12;
-    let mut names = names.into_iter();
-    let shown: Vec<_> = names.by_ref().take(SHOWN).map(|name| format!("`{name}`")).collect();
-    shown.join(", ") + if names.next().is_some() { "..." } else { "" }
 }

@@ -6,6 +6,7 @@ use super::fit::{self, Numbers, short};
 use super::image::Picture;
 use super::resize::{Filter, resize};
 use super::{Options, Role, Slot};
+use crate::setting_names::SettingNames;
 
 /// How an image becomes an input. Each value is `(pixel - mean) / std`, with the pixel taken in the range `pixels`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -88,7 +89,13 @@ pub(super) fn tensor(
         return Err(format!("it is {}x{}, but {}; an answer is never resized", from[0], from[1], slot.described()));
     }
     notes.push(format!("a {}x{} {} image", from[0], from[1], if picture.channels == 1 { "grey" } else { "colour" }));
-    let picture = sized(if picture.channels > channels { picture.grey() } else { picture }, layout.size, steps, notes)?;
+    let picture = sized(
+        if picture.channels > channels { picture.grey() } else { picture },
+        layout.size,
+        steps,
+        &options.names,
+        notes,
+    )?;
     notes.push(format!("given as {}", layout.name(steps.is_bgr)));
 
     let pixels = layout.size[0] * layout.size[1];
@@ -110,11 +117,11 @@ pub(super) fn tensor(
         let values = samples.map(|(_, sample)| sample + black);
         return Array::from_values(dtype, shape, values).map_err(|error| error.to_string());
     }
-    let normalised = normaliser(steps, channels, notes)?;
+    let normalised = normaliser(steps, channels, &options.names, notes)?;
     let values = samples.map(|(channel, sample)| normalised(channel, sample));
     let real = Array::from_values(DType::Float32, shape, values).map_err(|error| error.to_string())?;
     match slot.quantization {
-        Some(scaling) => fit::quantize(&real, scaling, slot, notes),
+        Some(scaling) => fit::quantize(&real, scaling, slot, options, notes),
         None => fit::to_type(real, Numbers::Text, slot, options, notes),
     }
 }
@@ -124,6 +131,7 @@ fn sized(
     picture: Picture,
     size: [usize; 2],
     steps: &Preprocessing,
+    names: &SettingNames,
     notes: &mut Vec<String>,
 ) -> Result<Picture, String> {
     let (from, filter) = ([picture.width, picture.height], steps.filter.unwrap_or_default());
@@ -131,12 +139,13 @@ fn sized(
         None => size,
         Some(crop) if (0.01..=1.0).contains(&crop) => {
             let least = size.map(|side| (side as f64 / crop) as usize);
-            match least[0] * from[1] >= least[1] * from[0] {
-                true => [least[0], least[0] * from[1] / from[0]],
-                false => [least[1] * from[0] / from[1], least[1]],
+            if least[0] * from[1] >= least[1] * from[0] {
+                [least[0], least[0] * from[1] / from[0]]
+            } else {
+                [least[1] * from[0] / from[1], least[1]]
             }
         }
-        Some(crop) => return Err(format!("--crop {crop} is not a fraction from 0.01 to 1, such as 0.875")),
+        Some(crop) => return Err(format!("{} {crop} is not a fraction from 0.01 to 1, such as 0.875", names.crop)),
     };
     if whole != from {
         let verb = if steps.crop.is_some() || size[0] * from[1] == size[1] * from[0] { "resized" } else { "stretched" };
@@ -156,25 +165,30 @@ fn sized(
 fn normaliser(
     steps: &Preprocessing,
     channels: usize,
+    names: &SettingNames,
     notes: &mut Vec<String>,
 ) -> Result<impl Fn(usize, f64) -> f64 + use<>, String> {
     let [black, white] = steps.pixels.unwrap_or([0.0, 1.0]);
     let mut note = format!("black to white is {} to {}", short(black), short(white));
-    let mut each = |flag: &str, verb: &str, values: &[f64], neutral: f64| {
+    let mut each = |setting: &str, verb: &str, values: &[f64], neutral: f64| {
         if values.len() > 1 && values.len() != channels {
             let remedy = if channels == 1 { "the input is grey, so give one" } else { "give one or three" };
-            return Err(format!("--{flag} has {} values; {remedy}", values.len()));
+            return Err(format!("{setting} has {} values; {remedy}", values.len()));
         } else if values.is_empty() {
             return Ok(vec![neutral]);
         }
         note += &format!(", {verb} {}", values.iter().map(f64::to_string).collect::<Vec<_>>().join(" "));
         Ok(values.to_vec())
     };
-    let (mean, std) = (each("mean", "less the mean", &steps.mean, 0.0)?, each("std", "over the std", &steps.std, 1.0)?);
+    let mean = each(names.mean, "less the mean", &steps.mean, 0.0)?;
+    let std = each(names.std, "over the std", &steps.std, 1.0)?;
+    let SettingNames { pixels: pixels_name, mean: mean_name, std: std_name, .. } = names;
     if std.iter().any(|std| *std <= 0.0) || !mean.iter().chain(&std).chain([&black, &white]).all(|x| x.is_finite()) {
-        return Err("--pixels, --mean and --std must be finite, and --std above 0".into());
+        return Err(format!("{pixels_name}, {mean_name} and {std_name} must be finite, and {std_name} above 0"));
     } else if steps.pixels.is_none() && mean.iter().chain(&std).any(|value| *value > 2.0) {
-        return Err("--mean and --std are for pixels from 0 to 1, and these are larger; add `--pixels 0..255`".into());
+        return Err(format!(
+            "{mean_name} and {std_name} are for pixels from 0 to 1, and these are larger; add `{pixels_name} 0..255`"
+        ));
     }
     notes.push(note);
     Ok(move |channel: usize, sample: f64| {

@@ -51,7 +51,30 @@ fn every_way_to_save_a_table_gives_its_values() {
 fn what_is_left_out_is_noted_and_numbers_that_only_look_like_an_index_are_kept() {
     let note = parse("n,x,y\n0,7,8\n1,9,9\n", "int8[2,2]").unwrap().1;
     assert!(note.contains("line 1 is left out") && note.contains("first column is left out"), "{note}");
-    assert_eq!(parse("0,1,2\n1,9,9\n", "int8[2,3]"), Ok((vec![0.0, 1.0, 2.0, 1.0, 9.0, 9.0], String::new())));
+    assert_eq!(parse("0,1,2\n1,9,9\n", "int8[2,3]").unwrap().0, [0.0, 1.0, 2.0, 1.0, 9.0, 9.0]);
+}
+
+#[test]
+fn a_reading_that_would_hide_a_missing_row_column_or_cell_is_noted() {
+    let cases = [
+        ("0,1,2\n7,8,9\n", "float32[2,3]", "line 1 is read as values"),
+        (",0,1\n0,.5,.25\n1,.5,.75\n", "float32[2,2]", "line 1 is left out"),
+        ("0\n.5\n.25\n", "float32[3]", "line 1 is read as values"),
+        ("0,.5\n1,.25\n2,.75\n", "float32[3,2]", "first column is read as values"),
+        ("0,.5,.25\n", "float32[3]", "first column is read as values"),
+        ("7\n\"\"\n8\n", "float32[2]", "line 2 is empty"),
+        ("\"\"\n7\n8\n", "float32[2]", "line 1 is empty"),
+        ("7\n\n8\n", "float32[2]", "line 2 is empty"),
+        ("7,8\n,\n9,5\n", "float32[2,2]", "line 2 is empty"),
+        ("7\t8\n\t\n9\t5\n", "float32[2,2]", "line 2 is empty"),
+    ];
+    for (text, tensor_type, doubt) in cases {
+        let note = parse(text, tensor_type).unwrap().1;
+        assert!(note.contains(doubt), "{text:?}: {note}");
+    }
+    for text in ["0,1,2,3\n", "0\n1\n2\n3\n", "0,7\n\n0,8\n", "\n0.0\n.5\n.25\n.5\n\n"] {
+        assert_eq!(parse(text, "float32[4]").unwrap().1, "", "{text:?}");
+    }
 }
 
 #[test]
@@ -70,9 +93,15 @@ fn an_ambiguous_or_damaged_table_is_refused_with_the_place_and_the_cause() {
         ("7,2\n3,4\n5,6\n", "float32[1,2,3]", "transpose it"),
         ("7,2,3\n4,5,6\n", "float32[1,3]", "keep the row of one sample"),
         (",x\n0,5\n1,6\n", "float32[4]", "2 rows of 1 number"),
+        ("7 \"\" 8\n", "float32[2]", "line 1 has an empty cell"),
+        ("array([[7., 8., 9.]], dtype=float32)\n", "float32[3]", "as Python prints it"),
+        ("tensor([7., 8., 9., 5.], grad_fn=<Neg>)\n", "float32[3]", "as Python prints it"),
+        ("float x[] = {7, 8, 9};\n", "float32[2]", "`float x[] = {7` is not a number"),
         ("x,y\n", "float32[2]", "no numbers"),
         (" \r\n", "float32[2]", "empty"),
         (&"1,".repeat(600_000), "float32[2]", "past the limit"),
     ];
-    cases.into_iter().for_each(|(text, tensor_type, cause)| assert_refused(parse(text, tensor_type), cause));
+    for (text, tensor_type, cause) in cases {
+        assert_refused(parse(text, tensor_type), cause);
+    }
 }

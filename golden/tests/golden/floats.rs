@@ -92,6 +92,6 @@ fn outside_values_that_are_a_quantization_step_away_fail_with_a_hint() {
     let against =
         |values| Bench::new(&board).check(&graph, &module, &inputs, &[Some(float(values))]).unwrap().run.mismatch;
     assert_eq!(against([3.0, 7.0]), None);
-    assert!(against([3.0, 6.0]).unwrap().explanation.unwrap().contains("--atol"));
+    assert!(against([3.0, 6.0]).unwrap().explanation.unwrap().contains("`Tolerance::absolute`"));
     assert_eq!(against([3.0, 70.0]).unwrap().explanation, None);
 }

@@ -83,7 +83,7 @@ fn a_photo_is_turned_upright() {
 fn flags_or_a_tensor_that_suit_no_image_are_refused() {
     let grey = slot("float32[1,8,8,1]");
     assert_refused(picture(&grey, |steps| steps.mean = vec![0.5; 3]), "the input is grey");
-    assert_refused(picture(&grey, |steps| steps.mean = vec![127.5]), "--pixels 0..255");
+    assert_refused(picture(&grey, |steps| steps.mean = vec![127.5]), "pixels 0..255");
     assert_refused(picture(&grey, |steps| steps.std = vec![0.0]), "above 0");
     assert_refused(picture(&grey, |steps| steps.crop = Some(224.0)), "not a fraction");
     assert_refused(picture(&slot("float32[1,8,8,5]"), |_| {}), "1 or 3 channels");

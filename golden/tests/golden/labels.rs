@@ -3,7 +3,7 @@
 use microrig_golden::tensors::{Role, Slot, parse_labels, top_classes};
 use microrig_runtime::{Array, DType};
 
-use crate::tensors::{assert_refused, quantized};
+use crate::tensors::{assert_refused, quantized, slot};
 
 fn parse(text: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
     let mut slots = ["int8[1,3,4]", "int8[1,3]"].map(|text| Slot::new(Role::Output, "y", text.parse().unwrap()));
@@ -33,7 +33,9 @@ fn every_way_to_save_labels_gives_them_in_order() {
         r#"{"red fox": 1, "cat": 0, "émeu": 2}"#,
     ];
     let expected = Ok(["cat", "red fox", "émeu"].map(String::from).to_vec());
-    texts.iter().for_each(|text| assert_eq!(parse(text), expected, "{text}"));
+    for text in texts {
+        assert_eq!(parse(text), expected, "{text}");
+    }
     assert_eq!(parse(texts[1].encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), expected);
     assert_eq!(parse(b"cat\nred fox\n\xe9meu"), expected);
 }
@@ -44,6 +46,15 @@ fn names_that_look_like_numbers_or_lists_are_kept_whole() {
     {
         assert_eq!(parse(names.join("\n")).unwrap(), names);
     }
+}
+
+#[test]
+fn numbers_that_may_be_part_of_the_names_are_kept_or_noted() {
+    assert_eq!(parse("0 dots\n1 dots\n2 dots").unwrap(), ["0 dots", "1 dots", "2 dots"]);
+    assert_eq!(parse("\"1 dot\"\n\"2 dots\"\n\"3 rings\"").unwrap(), ["1 dot", "2 dots", "3 rings"]);
+    let notes = |text: &str| parse_labels("labels.txt", text.as_bytes(), &mut [slot("int8[3]")]).unwrap().concat();
+    assert!(notes("1 dot\n2 dots\n3 rings").contains("as in `1 dot`, are taken to number the classes"));
+    assert_eq!(notes("1,dot\n2,dots\n3,rings"), "");
 }
 
 #[test]

@@ -19,6 +19,8 @@ mod state;
 mod suites;
 mod support;
 mod tensors;
+mod tolerance;
 mod tuned;
 mod vectors;
 mod weak_inputs;
+mod weights;

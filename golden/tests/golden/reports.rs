@@ -1,10 +1,10 @@
 //! Reports and profiles.
 
-use microrig_golden::report::{Report, Verdict};
+use microrig_golden::report::{Report, Run, Verdict};
 use microrig_golden::{Bench, ProfilePart, examples};
 use microrig_sim::{Counts, FaultKind};
 
-use crate::support::{board, build};
+use crate::support::{board, build, options};
 
 #[test]
 fn a_stored_report_of_format_1_opens_whole() {
@@ -22,18 +22,51 @@ fn a_stored_report_of_format_1_opens_whole() {
 fn assert_keeps(old: &serde_json::Value, new: &serde_json::Value) {
     match old {
         serde_json::Value::Object(fields) => {
-            fields.iter().for_each(|(name, value)| assert_keeps(value, new.get(name).expect(name)))
+            for (name, value) in fields {
+                assert_keeps(value, new.get(name).expect(name));
+            }
         }
         serde_json::Value::Array(items) => {
-            items.iter().enumerate().for_each(|(index, item)| assert_keeps(item, &new[index]))
+            for (index, item) in items.iter().enumerate() {
+                assert_keeps(item, &new[index]);
+            }
         }
         _ => assert_eq!(old, new),
     }
 }
 
+#[test]
+fn runs_of_one_name_and_board_are_told_apart_in_junit_and_a_commands_notes_are_in_every_form() {
+    let mut report = Report::default();
+    for name in ["net", "net (2)", "net"] {
+        report.push(Run::new(name, &board("cortex-m4")));
+    }
+    report.notes.push("a case is gone".into());
+    let junit = report.to_junit();
+    let names =
+        junit.split("<testcase classname=\"cortex-m4\" name=\"").skip(1).map(|rest| rest.split('"').next().unwrap());
+    assert_eq!(Vec::from_iter(names), ["net", "net (2)", "net (3)"]);
+    assert!([junit, report.to_markdown(), report.to_html()].iter().all(|form| form.contains("a case is gone")));
+}
+
+#[test]
+fn on_several_cores_a_profile_gives_the_entry_function_its_own_cycles() {
+    let (graph, sample) = examples::load("digits").unwrap();
+    let mut bench = Bench::new(&board("rp2040"));
+    let mut compile = microrig_compiler::Options::default();
+    (compile.cores, bench.cores, bench.profile) = (2, 2, true);
+    let sources = microrig_compiler::generate(&graph, &bench.board, &compile).unwrap();
+    let module = microrig_compiler::Toolchain::new(bench.board.target(), options()).build(&sources).unwrap();
+    let entry = bench.run(&module, &sample.unwrap()).unwrap().profile.unwrap().layers.pop().unwrap().counts;
+    assert!((20..400).contains(&entry.instructions), "{entry:?}");
+    assert!((entry.instructions..4 * entry.instructions).contains(&entry.cycles), "{entry:?}");
+}
+
 fn assert_parts_add_up(parts: &[ProfilePart], total: Counts) {
     assert_eq!(parts.iter().fold(Counts::default(), |sum, part| sum + part.counts), total);
-    parts.iter().filter(|part| !part.parts.is_empty()).for_each(|part| assert_parts_add_up(&part.parts, part.counts));
+    for part in parts.iter().filter(|part| !part.parts.is_empty()) {
+        assert_parts_add_up(&part.parts, part.counts);
+    }
 }
 
 #[test]

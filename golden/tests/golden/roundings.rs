@@ -51,8 +51,8 @@ fn explanation(graph: &Graph, inputs: &[Array], answers: Vec<Array>) -> Option<S
 fn answers_in_another_rounding_fail_with_its_name_and_wrong_ones_with_none() {
     let (graph, inputs) = (quarter(3, false), [row(&[1, 2, 40])]);
     let of = |answer: [i32; 3]| explanation(&graph, &inputs, vec![row(&answer)]);
-    assert!(of([0, 1, 10]).unwrap().contains("`--rounding single`"));
-    assert!(of([0, 0, 10]).unwrap().contains("`--rounding float`"));
+    assert!(of([0, 1, 10]).unwrap().contains("`rounding single`"));
+    assert!(of([0, 0, 10]).unwrap().contains("`rounding float`"));
     assert_eq!(of([0, 1, 11]), None);
 }
 

@@ -1,6 +1,8 @@
 //! Models split into pipelines: the stages add up to the model, and a check names the one that is wrong.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use microrig_compiler::graph::{Activation, BinaryKind, Function, Graph, GraphBuilder, Op};
 use microrig_compiler::{Error, Sources, split};
@@ -9,6 +11,7 @@ use microrig_golden::{Bench, examples, reference, seeded_inputs};
 use microrig_runtime::pipeline::Pipeline;
 use microrig_runtime::{Array, DType};
 use microrig_sim::FaultKind;
+use microrig_sim::{DeviceError, Simulator};
 
 use crate::support::{append, assert_near, board, build, build_changed, case, cases};
 
@@ -20,6 +23,29 @@ fn pipeline(graph: &Graph, stages: usize, change: impl Fn(&mut Sources)) -> Pipe
 
 fn bench() -> Bench {
     Bench::new(&board("cortex-m4"))
+}
+
+fn digests(graph: &Graph) -> BTreeMap<String, String> {
+    let mut digests = microrig_compiler::graph::LayerDigests::new(graph);
+    graph.nodes().iter().map(|node| (graph[node.output].name.clone(), digests.of(node))).collect()
+}
+
+#[test]
+fn a_difference_between_the_engines_reaches_the_caller_as_it_is_from_any_device() {
+    let (graph, sample) = examples::load("digits").unwrap();
+    let (inputs, stages) = (sample.unwrap(), pipeline(&graph, 2, |_| {}));
+    // Each stage has a device to be checked on, and then one in the stream.
+    for broken in 0..4 {
+        let (mut bench, opened) = (bench(), AtomicUsize::new(0));
+        bench.connect = Some(Arc::new(move |board| {
+            if opened.fetch_add(1, Ordering::Relaxed) == broken {
+                return Err(DeviceError::EnginesDiffer { pc: 2, instructions: 3, difference: "r0".into() });
+            }
+            Ok(Box::new(Simulator::new(board)?))
+        }));
+        let error = bench.check_pipeline(&graph, &stages, &inputs, &[]).unwrap_err();
+        assert!(matches!(error, microrig_runtime::Error::Device(DeviceError::EnginesDiffer { pc: 2, .. })), "{error}");
+    }
 }
 
 #[test]
@@ -38,6 +64,13 @@ fn the_stages_of_every_vector_give_just_what_the_whole_does() {
             }
             for (id, expected) in graph.outputs().iter().zip(&whole) {
                 assert_eq!(values[&graph[*id].name], expected.value, "{} in {wanted}", case.name);
+            }
+            let outputs = Vec::from_iter(graph.outputs().iter().map(|id| values[&graph[*id].name].clone()));
+            assert_near(&case, &outputs, &case.outputs, "the stages");
+            // A stage's module is held to the whole model's digests.
+            let in_whole = digests(graph);
+            for (layer, digest) in split.stages().iter().flat_map(digests) {
+                assert_eq!(in_whole[&layer], digest, "`{layer}` of {} in {wanted}", case.name);
             }
             assert_eq!(split.stages().iter().map(|stage| stage.states().len()).sum::<usize>(), graph.states().len());
             assert!(split.stages().len() <= wanted);

@@ -58,7 +58,8 @@ pub fn cases() -> Vec<Case> {
     names.iter().map(|name| case(name)).collect()
 }
 
-/// Compares with stored answers by the case's own tolerance, and not by any of ours.
+/// Compares with stored answers by the case's own tolerance, and not by any of ours. It uses `approx`, so that a bug in
+/// the product's own comparison cannot hide from the tests.
 #[track_caller]
 pub fn assert_near(case: &Case, outputs: &[Array], answers: &[Array], source: &str) {
     let Tolerance { relative, absolute } = case.tolerance();

@@ -65,6 +65,55 @@ fn every_format_and_type_gives_the_same_values() {
 }
 
 #[test]
+fn any_byte_but_zero_is_true() {
+    let mut file = npy::encode(&array("bool[3]", &[0.0, 1.0, 1.0]));
+    *file.last_mut().unwrap() = 255;
+    for tensor_type in ["bool[3]", "float32[3]", "int8[3]"] {
+        assert_eq!(read("x.npy", &file, &slot(tensor_type)).unwrap().0, [0.0, 1.0, 1.0]);
+    }
+    assert_eq!(npy::parse(&file).unwrap().bytes(), [0, 1, 1]);
+}
+
+/// An archive of these members. `wide` gives it the zip64 records that only large archives need.
+fn archive(members: &[(&str, &Array)], wide: bool) -> Vec<u8> {
+    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    if wide {
+        writer.set_raw_zip64_extensible_data_sector(Box::default());
+    }
+    for (name, value) in members {
+        writer.start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default().large_file(wide)).unwrap();
+        std::io::Write::write_all(&mut writer, &npy::encode(value)).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
+}
+
+#[test]
+fn an_archive_whose_directory_only_its_zip64_record_locates_is_read() {
+    let mut file = archive(&[("x", &array("float32[6]", &COUNTING))], true);
+    assert!(file.windows(4).any(|mark| mark == b"PK\x06\x06"));
+    let end = file.windows(4).rposition(|mark| mark == b"PK\x05\x06").unwrap();
+    file[end + 8..end + 20].fill(0xff);
+    assert_eq!(read("x.npz", &file, &slot("float32[6]")).unwrap().0, COUNTING);
+}
+
+#[test]
+fn a_misnamed_answer_never_leaves_its_output_uncompared_in_silence() {
+    let (pair, triple) = (array("float32[2]", &[1.0, 2.0]), array("float32[3]", &[1.0, 2.0, 3.0]));
+    let slots = ["boxes", "scores"].map(|name| Slot::new(Role::Output, name, pair.tensor_type().clone()));
+    let notes = |members: &[(&str, &Array)]| {
+        let file = tempfile::Builder::new().suffix(".npz").tempfile().unwrap();
+        std::fs::write(&file, archive(members, false)).unwrap();
+        let given = tensors::read(&[file.path().display().to_string()], &slots, &Options::default());
+        given.map(|given| given.notes.concat()).map_err(|error| error.to_string())
+    };
+    assert_refused(notes(&[("boxes", &pair), ("Scores", &pair)]), "named `Scores`, and output `scores` has no answer");
+    assert!(notes(&[("boxes", &pair), ("image", &triple)]).unwrap().contains("nothing is expected of `scores`"));
+    assert!(notes(&[("Scores", &pair)]).unwrap().contains("`Scores` is `boxes`"));
+    assert_eq!(notes(&[("boxes", &pair), ("scores", &pair), ("image", &pair)]).unwrap(), "");
+    assert_eq!(notes(&[("boxes", &pair), ("input_0", &pair)]).unwrap(), "");
+}
+
+#[test]
 fn a_file_cut_anywhere_is_refused() {
     for name in ["counting-float16.npy", "counting-deflated.npz", "counting-stored.npz", "counting.pb"] {
         let (whole, slot) = (sample(name), slot("float32[2,3]"));
@@ -112,9 +161,9 @@ fn whole_numbers_are_real_or_stored_as_their_type_and_range_show_or_else_are_ref
     assert_eq!(values(from_npy("float32[2]", &[1.0, 2.0], &slot)), [2.0, 4.0]);
     assert_eq!(values(read("x.csv", b"1,120", &slot)), [1.0, 120.0]);
     assert_eq!(values(read("x.csv", b"0,255", &quantized("int8[2]", 1.0, -128))), [-128.0, 127.0]);
-    assert_refused(read("x.csv", b"1,2", &slot), "--values real");
-    assert_refused(from_npy("float32[2]", &[1.0, 120.0], &slot), "--values stored");
-    assert_refused(from_npy("uint8[2]", &[1.0, 2.0], &slot), "--values stored");
+    assert_refused(read("x.csv", b"1,2", &slot), "`values real`");
+    assert_refused(from_npy("float32[2]", &[1.0, 120.0], &slot), "`values stored`");
+    assert_refused(from_npy("uint8[2]", &[1.0, 2.0], &slot), "`values stored`");
     assert_refused(from_npy("uint8[2]", &[1.0, 200.0], &slot), "fit neither");
     for (meaning, expected) in [(Values::Real, [2.0, 4.0]), (Values::Stored, [1.0, 2.0])] {
         let mut options = Options::default();
@@ -128,8 +177,8 @@ fn expected_floats_are_quantized_but_never_clipped() {
     let mut slot = quantized("int8[2]", 1.0 / 256.0, -128);
     slot.role = Role::Output;
     let (values, note) = from_npy("float32[2]", &[0.25, 1.0], &slot).unwrap();
-    assert!(values == [-64.0, 127.0] && !note.contains("--atol"), "{values:?} {note}");
-    assert!(from_npy("float32[2]", &[0.251, 0.749], &slot).unwrap().1.contains("--atol"));
+    assert!(values == [-64.0, 127.0] && !note.contains("between its steps"), "{values:?} {note}");
+    assert!(from_npy("float32[2]", &[0.251, 0.749], &slot).unwrap().1.contains("between its steps"));
     assert_refused(
         from_npy("float32[2]", &[0.25, 7.5], &slot),
         "7.5 at [1], but output `x` is int8[2], which holds 0 to",

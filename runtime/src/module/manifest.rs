@@ -1,5 +1,7 @@
 //! The manifest: what a compiled model's functions and buffers are. docs/modules.md describes its stored form.
 
+use std::collections::BTreeMap;
+
 use microrig_sim::Target;
 use serde::{Deserialize, Serialize};
 
@@ -173,6 +175,9 @@ pub struct Manifest {
     /// How its integer layers round, if microrig compiled it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rounding: Option<String>,
+    /// A digest of each layer's operator, weights and scales, by its output's name, if microrig compiled it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub layer_digests: BTreeMap<String, String>,
     /// The steps that the entry function makes, in order. Code from other compilers has none.
     pub steps: Vec<Step>,
 }
@@ -208,6 +213,7 @@ impl Manifest {
             states: Vec::new(),
             reset: None,
             rounding: None,
+            layer_digests: BTreeMap::new(),
             steps: Vec::new(),
         }
     }

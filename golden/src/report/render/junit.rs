@@ -1,12 +1,13 @@
 //! JUnit's XML: a suite for each board, with a test for each run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::markup::{Markup, markup};
-use super::{COSTS, costs, figure, findings, tally, timing};
+use askama::Template;
+use microrig_sim::support::text::one_line;
+
+use super::{COSTS, costs, figure, findings, render, tally, timing, tolerances};
 use crate::report::{Report, Run, Verdict};
 
-#[derive(Default)]
 struct Test {
     suite: String,
     name: String,
@@ -19,47 +20,44 @@ struct Test {
 
 impl Test {
     fn of(run: &Run) -> Self {
-        let costs = COSTS.iter().zip(costs(run)).filter(|(_, cost)| cost.is_some());
-        let costs = costs.map(|(name, cost)| format!("{name}: {}\n", figure(cost)));
-        let timing = run.pipeline.as_ref().and_then(timing).map(|words| words + "\n");
-        let warnings = run.warnings.iter().map(|warning| format!("{warning}\n"));
+        let mut lines = Vec::from_iter(run.reservation().map(|words| format!("It passed, {words}.")));
+        let known_costs = COSTS.iter().zip(costs(run)).filter(|(_, cost)| cost.is_some());
+        lines.extend(known_costs.map(|(name, cost)| format!("{name}: {}", figure(cost))));
+        lines.extend(run.cores.map(|cores| format!("It ran on {cores} cores.")));
+        lines.extend(run.pipeline.as_ref().and_then(timing));
+        lines.extend(tolerances(run).map(|words| format!("Tolerance: {words}")));
+        lines.extend(run.warnings.iter().map(ToString::to_string));
+        lines.extend(run.notes.iter().map(|note| format!("note: {note}")));
         Self {
-            suite: run.board.clone(),
-            name: run.name.clone(),
+            suite: one_line(&run.board),
+            name: one_line(&run.name),
             verdict: run.verdict,
             kind: run.failure_kind(),
             message: run.failure(),
             evidence: run.evidence().join("\n\n"),
-            output: costs
-                .chain(run.cores.map(|cores| format!("It ran on {cores} cores.\n")))
-                .chain(timing)
-                .chain(warnings)
-                .chain(run.notes.iter().map(|note| format!("note: {note}\n")))
-                .collect(),
+            output: lines.into_iter().map(|line| line + "\n").collect(),
         }
     }
 
     fn new(suite: &str, name: &str, verdict: Verdict, kind: &str, evidence: &str) -> Self {
-        let (suite, name, kind) = (suite.into(), name.into(), kind.into());
-        let message = evidence.lines().next().unwrap_or_default().into();
-        Self { suite, name, verdict, kind, message, evidence: evidence.into(), output: String::new() }
+        Self {
+            suite: one_line(suite),
+            name: one_line(name),
+            verdict,
+            kind: kind.into(),
+            message: evidence.lines().next().unwrap_or_default().into(),
+            evidence: evidence.into(),
+            output: String::new(),
+        }
     }
 
-    fn element(&self) -> Markup {
-        let tag = if self.verdict == Verdict::Fail { "failure" } else { "error" };
-        let problem = (self.verdict != Verdict::Pass).then(|| {
-            let evidence = Markup::lines(&self.evidence);
-            markup!("      <{0} type=\"{1}\" message=\"{2}\">{3}</{0}>\n", tag, self.kind, self.message, evidence)
-        });
-        let output = (!self.output.is_empty())
-            .then(|| markup!("      <system-out>{}</system-out>\n", Markup::lines(&self.output)));
-        let inside = Markup::from_iter(problem.into_iter().chain(output));
-        markup!(
-            "    <testcase classname=\"{}\" name=\"{}\" time=\"0\">\n{}    </testcase>\n",
-            self.suite,
-            self.name,
-            inside
-        )
+    /// The element that says why it did not pass.
+    fn problem(&self) -> Option<&'static str> {
+        match self.verdict {
+            Verdict::Pass => None,
+            Verdict::Fail => Some("failure"),
+            Verdict::Error => Some("error"),
+        }
     }
 }
 
@@ -70,8 +68,8 @@ fn tests(report: &Report) -> Vec<Test> {
         let found = findings(campaign).map(|(name, text)| Test::new(&suite, name, Verdict::Fail, "finding", &text));
         let found = Vec::from_iter(found);
         if found.is_empty() && report.error.is_none() {
-            let (name, output) = (format!("seed {}", campaign.seed), tally(report));
-            tests.push(Test { suite, name, output, ..Test::default() });
+            let passed = Test::new(&suite, &format!("seed {}", campaign.seed), Verdict::Pass, "", "");
+            tests.push(Test { output: tally(report), ..passed });
         }
         tests.extend(found);
     }
@@ -80,34 +78,68 @@ fn tests(report: &Report) -> Vec<Test> {
     if report.error.is_some() || worst < Some(report.verdict) {
         let verdict = if report.error.is_some() { Verdict::Error } else { report.verdict };
         let evidence = report.error.clone().unwrap_or_else(|| tally(report));
-        let output = tally(report);
-        tests.push(Test { output, ..Test::new("microrig", "command", verdict, "error", &evidence) });
+        tests.push(Test { output: tally(report), ..Test::new("microrig", "command", verdict, "error", &evidence) });
     }
+    // Few servers show any output but a test's.
+    if let Some(last) = tests.last_mut() {
+        for note in &report.notes {
+            last.output = format!("{}\nnote: {}\n", last.output.trim_end(), one_line(note));
+        }
+    }
+    number_namesakes(&mut tests);
     tests
 }
 
-/// Readers want a time, and a report has none.
-fn totals(tests: &[&Test]) -> Markup {
-    let count = |verdict| tests.iter().filter(|test| test.verdict == verdict).count();
-    let (failures, errors) = (count(Verdict::Fail), count(Verdict::Error));
-    markup!("tests=\"{}\" failures=\"{}\" errors=\"{}\" time=\"0\"", tests.len(), failures, errors)
+/// A CI server keeps only one of the tests that share a suite and a name, and so may lose a failure.
+fn number_namesakes(tests: &mut [Test]) {
+    let mut taken = BTreeSet::new();
+    for test in tests {
+        let name = test.name.clone();
+        for number in 2.. {
+            if taken.insert((test.suite.clone(), test.name.clone())) {
+                break;
+            }
+            test.name = format!("{name} ({number})");
+        }
+    }
+}
+
+struct Totals {
+    tests: usize,
+    failures: usize,
+    errors: usize,
+}
+
+impl Totals {
+    fn of(tests: &[Test]) -> Self {
+        let count = |verdict| tests.iter().filter(|test| test.verdict == verdict).count();
+        Self { tests: tests.len(), failures: count(Verdict::Fail), errors: count(Verdict::Error) }
+    }
+}
+
+struct Suite {
+    name: String,
+    totals: Totals,
+    tests: Vec<Test>,
+}
+
+#[derive(Template)]
+#[template(path = "junit.xml")]
+struct Document {
+    all: Totals,
+    suites: Vec<Suite>,
 }
 
 impl Report {
     /// The report as JUnit's XML. Some test in it fails or has an error unless the verdict is a pass.
     pub fn to_junit(&self) -> String {
         let tests = tests(self);
-        let mut suites = BTreeMap::<&str, Vec<&Test>>::new();
-        tests.iter().for_each(|test| suites.entry(&test.suite).or_default().push(test));
-        let suites = Markup::from_iter(suites.into_iter().map(|(name, tests)| {
-            let elements = Markup::from_iter(tests.iter().map(|test| test.element()));
-            markup!("  <testsuite name=\"{}\" {} skipped=\"0\">\n{}  </testsuite>\n", name, totals(&tests), elements)
-        }));
-        markup!(
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"microrig\" {}>\n{}</testsuites>\n",
-            totals(&Vec::from_iter(&tests)),
-            suites
-        )
-        .finish()
+        let all = Totals::of(&tests);
+        let mut by_suite = BTreeMap::<String, Vec<Test>>::new();
+        for test in tests {
+            by_suite.entry(test.suite.clone()).or_default().push(test);
+        }
+        let suites = by_suite.into_iter().map(|(name, tests)| Suite { name, totals: Totals::of(&tests), tests });
+        render(&Document { all, suites: suites.collect() })
     }
 }

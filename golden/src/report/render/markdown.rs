@@ -62,7 +62,8 @@ fn section(mut parts: impl Iterator<Item = String>) -> String {
 fn table(runs: &[&Run]) -> String {
     let rows = runs.iter().map(|run| {
         let verdict = match run.verdict {
-            Verdict::Pass => "pass".into(),
+            Verdict::Pass if run.caveats.is_empty() => "pass".into(),
+            Verdict::Pass => "pass, **with a caveat**".into(),
             _ => format!("**{}**", run.failure_kind()),
         };
         row([code(&run.name), code(&run.board) + &on_cores(run), verdict].into_iter().chain(costs(run).map(figure)))
@@ -111,7 +112,11 @@ fn runs(report: &Report) -> String {
     let are_few = runs.len() <= FEW_RUNS;
     let mut text = table(if are_few { &runs } else { failed });
     let evidence = failed.iter().map(|run| format!("#### {}\n\n{}", title(run), block(&run.evidence().join("\n\n"))));
-    text += &section(evidence.chain(runs.iter().filter(|_| are_few).filter_map(|run| stages(run))));
+    let caveats = passed.iter().filter_map(|run| {
+        Some(format!("#### {}\n\n{}", title(run), block(&format!("passed, {}", run.reservation()?))))
+    });
+    let shown_in_full = if are_few { &runs[..] } else { &[] };
+    text += &section(evidence.chain(caveats).chain(shown_in_full.iter().filter_map(|run| stages(run))));
     let warned = runs.iter().filter(|run| !run.warnings.is_empty());
     if let warnings @ [_, ..] = &Vec::from_iter(warned)[..] {
         let lines = warnings.iter().map(|run| format!("{} on {}: {}", run.name, run.board, run.warnings[0]));
@@ -138,6 +143,10 @@ impl Report {
     pub fn to_markdown(&self) -> String {
         let mut text = format!("### microrig: {}\n\n{}.\n\n", word(self.verdict), sentence(&tally(self)));
         text.extend(self.error.as_deref().map(block));
+        if !self.notes.is_empty() {
+            text +=
+                &block(&Vec::from_iter(self.notes.iter().map(|note| format!("note: {}", one_line(note)))).join("\n"));
+        }
         text += &runs(self);
         if let Some(campaign) = &self.campaign {
             let (target, digest) = (code(&campaign.target), code(&campaign.digest));

@@ -4,14 +4,24 @@
 mod html;
 mod junit;
 mod markdown;
-mod markup;
 
 use std::cmp::Reverse;
 
-use microrig_runtime::text::one_line;
-use microrig_runtime::{counted, grouped};
+use askama::Template;
+use microrig_sim::support::text::{one_line, printable};
+use microrig_sim::support::{counted, grouped};
 
 use super::{Campaign, Finding, Layer, Pipeline, Report, Run, Verdict};
+
+/// A whole document. A template escapes markup, but not the control characters that XML forbids.
+fn render(template: &impl Template) -> String {
+    printable(&template.render().expect("a template shows only plain data")) + "\n"
+}
+
+/// A sentence for each output that was not held to be exact.
+fn tolerances(run: &Run) -> impl Iterator<Item = String> {
+    run.agreements.iter().filter(|agreement| !agreement.is_exact()).map(ToString::to_string)
+}
 
 /// The headings of [`costs`].
 const COSTS: [&str; 4] = ["Instructions", "Est. cycles", "Flash", "RAM"];
@@ -65,7 +75,9 @@ fn tally(report: &Report) -> String {
         let findings = counted((campaign.findings.len() + campaign.unrepeatable.len()) as u64, "finding");
         let (cases, ran) = (counted(campaign.cases, "case"), grouped(campaign.ran));
         parts.push(format!("{cases}, of which {ran} reached the oracle, with {findings}"));
-        parts.extend(campaign.interrupted.then(|| "it was interrupted".into()));
+        if campaign.interrupted {
+            parts.push("it was interrupted".into());
+        }
     }
     if parts.is_empty() {
         parts.push("no runs".into());
@@ -136,6 +148,11 @@ impl Report {
     pub fn totals(&self) -> String {
         let kinds = [(Verdict::Pass, "passed"), (Verdict::Fail, "failed"), (Verdict::Error, "could not be tested")];
         let found = kinds.into_iter().filter(|(verdict, _)| count(self, *verdict) > 0);
-        Vec::from_iter(found.map(|(verdict, words)| format!("{} {words}", grouped(count(self, verdict))))).join(", ")
+        let mut parts =
+            Vec::from_iter(found.map(|(verdict, words)| format!("{} {words}", grouped(count(self, verdict)))));
+        if let doubtful @ 1.. = self.runs.iter().filter_map(Run::reservation).count() {
+            parts[0] += &format!(" ({} with a caveat)", grouped(doubtful as u64));
+        }
+        parts.join(", ")
     }
 }

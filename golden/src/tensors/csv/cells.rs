@@ -15,9 +15,9 @@ pub fn split(line: &str, separator: char) -> Vec<&str> {
         is_quoted ^= letter == '"';
         !is_quoted && (letter == separator || separator == ' ' && letter == '\t')
     });
-    let cells =
-        cells.map(|cell| cell.trim_matches(|letter: char| letter.is_whitespace() || "\"'\u{200b}".contains(letter)));
-    cells.filter(|cell| separator != ' ' || !cell.is_empty()).collect()
+    let is_blank = |letter: char| letter.is_whitespace() || letter == '\u{200b}';
+    let cells = cells.filter(|cell| separator != ' ' || !cell.chars().all(is_blank));
+    cells.map(|cell| cell.trim_matches(|letter| is_blank(letter) || matches!(letter, '"' | '\''))).collect()
 }
 
 /// The lines that are neither blank nor comments. Brackets, as Python and C print around a list, are left out.
@@ -34,7 +34,7 @@ pub fn rows(text: &str, separator: char) -> Vec<Row<'_>> {
 }
 
 /// `#N/A` and `#DIV/0!` are a spreadsheet's errors, not comments.
-fn is_comment(line: &str) -> bool {
+pub fn is_comment(line: &str) -> bool {
     let is_error =
         |rest: &str| ["N/A", "DIV/", "VALUE!", "REF!", "NUM!", "NAME?"].iter().any(|word| rest.starts_with(word));
     line.trim_start().strip_prefix('#').is_some_and(|rest| !is_error(rest))

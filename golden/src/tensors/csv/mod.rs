@@ -4,10 +4,12 @@
 //! and differ, it is refused.
 
 pub(super) mod cells;
+mod doubts;
 
 use microrig_runtime::{Array, DType, counted, grouped};
 
 use self::cells::{Row, is_number, number};
+use self::doubts::counts_up;
 use super::Slot;
 use super::fit::squeezed;
 
@@ -20,7 +22,7 @@ const INDEX_NAMES: [&str; 4] = ["", "index", "idx", "unnamed: 0"];
 /// One way to read the text.
 struct Reading {
     values: Vec<f64>,
-    /// What was left out.
+    /// What was left out, and what may have been misread.
     notes: Vec<String>,
 }
 
@@ -34,6 +36,7 @@ pub(super) fn parse(text: &str, slot: &Slot, notes: &mut Vec<String>) -> Result<
             slot.described()
         ));
     }
+    doubts::refuse_python_objects(text)?;
     let (mut found, mut problem): (Option<Reading>, _) = (None, None);
     for separator in SEPARATORS.into_iter().filter(|separator| *separator == '\n' || text.contains(*separator)) {
         let rows = cells::rows(text, separator);
@@ -56,6 +59,7 @@ pub(super) fn parse(text: &str, slot: &Slot, notes: &mut Vec<String>) -> Result<
     }
     let reading = found.ok_or_else(|| problem.map(|(_, cause)| cause).unwrap_or_default())?;
     notes.extend(reading.notes);
+    notes.extend(doubts::empty_line(text, slot.tensor_type.elements()));
     Array::from_values(DType::Float64, &slot.tensor_type.shape, reading.values).map_err(|error| error.to_string())
 }
 
@@ -83,10 +87,12 @@ struct Table<'a> {
 impl<'a> Table<'a> {
     fn new(mut rows: Vec<Row<'a>>, separator: char) -> Result<Self, String> {
         let filled = |row: &Row| row.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
-        rows.iter_mut().for_each(|row| row.cells.truncate(filled(row)));
+        for row in &mut rows {
+            row.cells.truncate(filled(row));
+        }
         let numbers = |row: &Row| row.cells.iter().filter(|cell| is_number(cell)).count();
         let most = rows.iter().map(numbers).max().filter(|most| *most > 0);
-        let most = most.ok_or("it holds no numbers; give CSV, or another of the formats that --help lists")?;
+        let most = most.ok_or("it holds no numbers; give CSV, or a .npy, .npz, .pb, .bin, PNG or JPEG file")?;
         // A title may hold a number, but a row that is mostly numbers is data with a mistake in it.
         let is_data = |row: &Row| {
             let has_words = row.cells.iter().any(|cell| !cell.is_empty() && !is_number(cell));
@@ -103,8 +109,10 @@ impl<'a> Table<'a> {
         }
         let has_remark = |row: &Row| row.cells.len() > 1 && row.cells.last().is_some_and(|cell| is_word(cell));
         let had_remarks = rows.iter().all(has_remark);
-        for row in rows.iter_mut().chain(&mut header).filter(|_| had_remarks) {
-            row.cells.pop();
+        if had_remarks {
+            for row in rows.iter_mut().chain(&mut header) {
+                row.cells.pop();
+            }
         }
         Ok(Self { rows, header, skipped, had_remarks, separator })
     }
@@ -124,10 +132,12 @@ impl<'a> Table<'a> {
             let names = if header == 1 { self.rows.first() } else { self.header.as_ref() };
             let is_named = names.is_some_and(|names| names.cells.len() == width && is_index_name(names.cells[0]));
             let is_words = firsts().all(is_label);
-            let indices = match width > 1 {
-                true if is_named || is_words => 1..2,
-                true if counts_up(firsts()) => 0..2,
-                _ => 0..1,
+            let indices = if width > 1 && (is_named || is_words) {
+                1..2
+            } else if width > 1 && counts_up(firsts()) {
+                0..2
+            } else {
+                0..1
             };
             for index in indices {
                 match check_shape(body, index, slot) {
@@ -137,10 +147,11 @@ impl<'a> Table<'a> {
             }
         }
         match (&fitting[..], misfit) {
-            (&[(header, index)], _) => Ok(Reading {
-                values: values(&self.rows[header..], index, self.separator)?,
-                notes: self.left_out(header, index),
-            }),
+            (&[(header, index)], _) => {
+                let body = &self.rows[header..];
+                let notes = [self.left_out(header, index), doubts::numbering(body, index)].concat();
+                Ok(Reading { values: values(body, index, self.separator)?, notes })
+            }
             ([], Some((cause, header, index))) => {
                 // A cell that is no number explains more than the count does.
                 values(&self.rows[header..], index, self.separator)?;
@@ -172,20 +183,17 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Whether a cell is a name or a time, and not numbers that the wrong separator has left joined.
+/// Whether a cell is a name or a time, and not numbers that the wrong separator has left joined, or a first
+/// number behind a declaration such as `x = [`.
 fn is_label(cell: &str) -> bool {
-    !cell.contains([';', '\t', '|'])
+    !(cell.contains('=') && cell.contains(['[', '{']))
+        && !cell.contains([';', '\t', '|'])
         && !cell.split([' ', ',']).all(|part| part.is_empty() || is_number(part))
         && !is_number(cell)
 }
 
 fn is_word(cell: &str) -> bool {
     cell.starts_with(char::is_alphabetic) && is_label(cell)
-}
-
-/// Whether these are 0, 1, 2 and so on, or the same from 1.
-fn counts_up<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> bool {
-    (0..2).any(|start| cells.clone().zip(start..).all(|(cell, count): (_, u64)| cell.parse() == Ok(count)))
 }
 
 /// Fails unless the rows, less their first `index` cells, hold the tensor in C order.

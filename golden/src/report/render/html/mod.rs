@@ -1,129 +1,157 @@
 //! One page that needs nothing else: no script, no font and no network.
+//!
+//! The markup is in `golden/templates`, and escapes every value. This code works out what each template shows. Only
+//! another template is ever marked `safe`.
 
+mod campaign;
 mod memory;
 mod pattern;
 mod run;
-mod stages;
+mod tables;
 
-use std::collections::BTreeMap;
+use std::fmt;
 
-use microrig_runtime::grouped;
+use askama::Template;
 
-use super::markup::{Length, Markup, markup};
-use super::{COSTS, costs, count, description, figure, findings, on_cores, sentence, tally, word, worst_first};
-use crate::report::{Campaign, Report, Run, Verdict};
+use self::campaign::CampaignCard;
+use self::run::RunBody;
+use super::{COSTS, costs, count, description, figure, on_cores, percent, render, sentence, tally, word, worst_first};
+use crate::report::{Report, Run, Verdict};
 
 /// The runs that failed, or else all, are unfolded when the page opens if there are no more than this.
 const FEW: usize = 3;
 
-fn badge(verdict: Verdict) -> Markup {
-    markup!("<span class=\"badge {}\">{}</span>", word(verdict).to_lowercase(), word(verdict))
-}
+/// A length in a style: a part, as a share of its whole.
+struct Length(u64, u64);
 
-fn evidence(text: &str) -> Markup {
-    markup!("<pre class=\"evidence\">{}</pre>\n", Markup::lines(text))
-}
-
-fn panel(heading: &str, inside: Markup) -> Markup {
-    markup!("<section><h2>{}</h2>\n{}</section>\n", heading, inside)
-}
-
-fn note(text: &str) -> Markup {
-    markup!("<p class=\"note\">{}</p>\n", text)
-}
-
-fn tile(label: &str, value: &str, remark: &str) -> Markup {
-    markup!("<div><dt>{}</dt><dd><b>{}</b><small>{}</small></dd></div>", label, value, remark)
-}
-
-/// A line for each run, which unfolds into all that is known of it.
-fn list(report: &Report) -> Markup {
-    let total = report.runs.len();
-    let shares = [Verdict::Fail, Verdict::Error, Verdict::Pass].map(|verdict| (verdict, count(report, verdict)));
-    let shares = Markup::from_iter(shares.into_iter().filter(|(_, runs)| *runs > 0).map(|(verdict, runs)| {
-        markup!("<i class=\"{}\" style=\"width:{}\"></i>", word(verdict).to_lowercase(), Length(runs, total as u64))
-    }));
-    let cells = |cells: [String; 4]| Markup::from_iter(cells.map(|cell| markup!("<span class=\"n\">{}</span>", cell)));
-    let troubled = total - count(report, Verdict::Pass) as usize;
-    let line = |run: &Run| {
-        let is_open = if troubled == 0 { total <= FEW } else { troubled <= FEW && run.verdict != Verdict::Pass };
-        markup!(
-            "<details{}><summary class=\"line\">{}<span class=\"name\">{}<small>{}</small></span><span>{}</span>{}\
-             </summary>\n{}</details>\n",
-            if is_open { " open" } else { "" },
-            badge(run.verdict),
-            run.name,
-            run.failure(),
-            run.board.clone() + &on_cores(run),
-            cells(costs(run).map(figure)),
-            run::body(run),
-        )
-    };
-    markup!(
-        "<div class=\"bar tally\">{}</div>\n<div class=\"card runs\">\
-         <div class=\"line head\"><span></span><span>Run</span><span>Board</span>{}</div>\n{}</div>\n",
-        shares,
-        cells(COSTS.map(String::from)),
-        Markup::from_iter(worst_first(report).into_iter().map(line)),
-    )
-}
-
-fn coverage(campaign: &Campaign) -> Markup {
-    let mut kinds = BTreeMap::<_, Vec<_>>::new();
-    for (key, cases) in &campaign.coverage {
-        let (kind, name) = key.split_once(':').unwrap_or(("other", key));
-        kinds.entry(kind).or_default().push(markup!(
-            "<tr><td class=\"name\">{}<td class=\"n\">{}<td class=\"cost\"><i style=\"width:{}\"></i>\n",
-            name,
-            grouped(*cases),
-            Length(*cases, campaign.cases)
-        ));
+impl fmt::Display for Length {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.2}%", percent(self.0, self.1).min(100.0))
     }
-    Markup::from_iter(
-        kinds.into_iter().map(|(kind, rows)| {
-            panel(&format!("Cases by {kind}"), markup!("<table>{}</table>", Markup::from_iter(rows)))
-        }),
-    )
 }
 
-fn campaign(campaign: &Campaign) -> Markup {
-    let tiles = [
-        tile("Target", &campaign.target, &format!("seed {}", campaign.seed)),
-        tile("Cases", &grouped(campaign.cases), ""),
-        tile("Reached the oracle", &grouped(campaign.ran), &super::share(campaign.ran, campaign.cases)),
-        tile("Findings", &findings(campaign).count().to_string(), ""),
-    ];
-    markup!(
-        "<div class=\"card\"><div class=\"body\"><dl>{}</dl>\n{}<div class=\"flow\">{}</div>{}</div></div>\n",
-        Markup::from_iter(tiles),
-        Markup::from_iter(findings(campaign).map(|(signature, text)| panel(signature, evidence(&text)))),
-        coverage(campaign),
-        note(&format!("Digest {}", campaign.digest)),
-    )
+/// A figure in large type.
+struct Tile {
+    label: &'static str,
+    value: String,
+    remark: String,
+}
+
+impl Tile {
+    fn new(label: &'static str, value: impl ToString, remark: impl ToString) -> Self {
+        Self { label, value: value.to_string(), remark: remark.to_string() }
+    }
+}
+
+/// A section with a heading.
+struct Panel<'a> {
+    heading: String,
+    body: Box<dyn fmt::Display + 'a>,
+}
+
+impl<'a> Panel<'a> {
+    fn new(heading: impl ToString, body: impl Template + 'a) -> Self {
+        Self { heading: heading.to_string(), body: Box::new(body) }
+    }
+}
+
+#[derive(Template)]
+#[template(ext = "html", source = r#"<span class="badge {{ self.word()|lower }}">{{ self.word() }}</span>"#)]
+struct Badge(Verdict);
+
+impl Badge {
+    fn word(&self) -> &'static str {
+        word(self.0)
+    }
+}
+
+/// One of several runs, which unfolds into all that is known of it.
+struct Line<'a> {
+    is_open: bool,
+    badge: Badge,
+    name: &'a str,
+    remark: String,
+    board: String,
+    costs: [String; 4],
+    body: RunBody<'a>,
+}
+
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Page<'a> {
+    report: &'a Report,
+    badge: Badge,
+    title: String,
+    /// The run, if it is all that the report has. If not, the runs are `lines`.
+    only_run: Option<RunBody<'a>>,
+    /// The share of the runs that has each verdict.
+    shares: Vec<(String, Length)>,
+    lines: Vec<Line<'a>>,
+    campaign: Option<CampaignCard<'a>>,
+    description: Option<String>,
+}
+
+impl<'a> Page<'a> {
+    const STYLE: &'static str = include_str!("../../../../templates/page.css");
+
+    fn new(report: &'a Report) -> Self {
+        let mut page = Self {
+            report,
+            badge: Badge(report.verdict),
+            title: sentence(&tally(report)),
+            only_run: None,
+            shares: Vec::new(),
+            lines: Vec::new(),
+            campaign: report.campaign.as_ref().map(CampaignCard::new),
+            description: description(report),
+        };
+        match &report.runs[..] {
+            [run] if report.error.is_none() && report.shard.is_none() => {
+                page.title = format!("{} on {}{}", run.name, run.board, on_cores(run));
+                if let Some(remark) = remark(run) {
+                    page.title += &format!(": {remark}");
+                }
+                page.only_run = Some(RunBody::new(run));
+            }
+            _ => page.list_runs(),
+        }
+        page
+    }
+
+    fn list_runs(&mut self) {
+        let total = self.report.runs.len();
+        for verdict in [Verdict::Fail, Verdict::Error, Verdict::Pass] {
+            if let runs @ 1.. = count(self.report, verdict) {
+                self.shares.push((word(verdict).to_lowercase(), Length(runs, total as u64)));
+            }
+        }
+        let troubled = total - count(self.report, Verdict::Pass) as usize;
+        for run in worst_first(self.report) {
+            self.lines.push(Line {
+                is_open: if troubled == 0 { total <= FEW } else { troubled <= FEW && run.verdict != Verdict::Pass },
+                badge: Badge(run.verdict),
+                name: &run.name,
+                remark: remark(run).unwrap_or_default(),
+                board: run.board.clone() + &on_cores(run),
+                costs: costs(run).map(figure),
+                body: RunBody::new(run),
+            });
+        }
+    }
+}
+
+/// What follows a run's name, unless it is a plain pass.
+fn remark(run: &Run) -> Option<String> {
+    if run.verdict == Verdict::Pass {
+        run.reservation().map(|words| format!("passed, {words}"))
+    } else {
+        Some(run.failure())
+    }
 }
 
 impl Report {
     /// The report as one self-contained page.
     pub fn to_html(&self) -> String {
-        let (title, runs) = match &self.runs[..] {
-            [] => (sentence(&tally(self)), Markup::default()),
-            [run] if self.error.is_none() && self.shard.is_none() => {
-                let failure = if run.verdict == Verdict::Pass { String::new() } else { format!(": {}", run.failure()) };
-                let title = format!("{} on {}{}{failure}", run.name, run.board, on_cores(run));
-                (title, markup!("<div class=\"card\">{}</div>\n", run::body(run)))
-            }
-            _ => (sentence(&tally(self)), list(self)),
-        };
-        let described = description(self).map(|text| markup!("<pre class=\"card\">{}</pre>\n", Markup::lines(&text)));
-        let parts = [self.error.as_deref().map(evidence), Some(runs), self.campaign.as_ref().map(campaign), described];
-        markup!(
-            include_str!("page.html"),
-            word(self.verdict),
-            title,
-            Markup::trusted(include_str!("page.css").into()),
-            badge(self.verdict),
-            Markup::from_iter(parts.into_iter().flatten()),
-        )
-        .finish()
+        render(&Page::new(self))
     }
 }

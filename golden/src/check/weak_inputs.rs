@@ -10,18 +10,19 @@ use crate::report::{Warning, WarningKind};
 
 /// Fewer elements than this may be all alike by chance.
 const MIN_ELEMENTS: usize = 8;
-/// A quantized input of at least so many elements should span at least so many steps.
-const NARROW: (usize, f64) = (64, 4.0);
+/// A quantized input of at least so many elements should span at least [`MIN_SPAN`] of its type's values.
+const MIN_ELEMENTS_TO_SPAN: usize = 64;
+const MIN_SPAN: f64 = 4.0;
 /// The share of a layer's elements that must be at its limits for it to count as saturated.
 const SATURATED: f64 = 0.9;
 /// ReLU rightly leaves most elements at 0, so at least this share must be at another limit.
 const SATURATED_APART_FROM_ZERO: f64 = 0.25;
 
 /// Watches the reference's results, layer by layer.
-pub(crate) struct WeakInputs<'a> {
+pub(super) struct WeakInputs<'a> {
     graph: &'a Graph,
     /// The tensors that still carry something of the inputs. Only the layer where that ends is reported.
-    lively: BTreeSet<TensorId>,
+    informative: BTreeSet<TensorId>,
     pub warnings: Vec<Warning>,
 }
 
@@ -35,47 +36,49 @@ fn extremes(value: &Array) -> (f64, f64) {
 
 impl<'a> WeakInputs<'a> {
     pub fn new(graph: &'a Graph, inputs: &[Array]) -> Self {
-        let (mut lively, mut warnings) = (BTreeSet::new(), Vec::new());
+        let (mut informative, mut warnings) = (BTreeSet::new(), Vec::new());
         // One constant input among several may be a mask or a starting state.
         let are_all_constant = inputs.iter().all(is_constant);
         for (id, value) in graph.inputs().iter().zip(inputs) {
             let (name, (low, high)) = (&graph[*id].name, extremes(value));
-            let is_large = value.tensor_type().elements() >= NARROW.0;
+            let is_large = value.tensor_type().elements() >= MIN_ELEMENTS_TO_SPAN;
             if are_all_constant {
                 let message = format!("every element of input `{name}` is {}", value.value(0) as f32);
                 warnings.push(Warning::new(WarningKind::Constant, name, message));
-            } else if is_large && graph[*id].quantization.is_some() && (1.0..NARROW.1).contains(&(high - low)) {
+            } else if is_large && graph[*id].quantization.is_some() && (1.0..MIN_SPAN).contains(&(high - low)) {
                 let message = format!("input `{name}` uses only {low} to {high} of {}'s range", value.dtype());
                 warnings.push(Warning::new(WarningKind::Narrow, name, message));
             } else if !is_constant(value) {
-                lively.insert(*id);
+                informative.insert(*id);
             }
         }
-        Self { graph, lively, warnings }
+        Self { graph, informative, warnings }
     }
 
     pub fn see(&mut self, node: &Node, result: &Array) {
         let is_zeros =
             |value: &Array, tensor: &Tensor| value.values().all(|stored| stored == f64::from(tensor.zero_point()));
-        // A layer that takes a state, or multiplies by a starting state of zeros, is dull whatever the inputs are.
-        let is_fair = |id: &TensorId| match &self.graph[*id].value {
+        // A layer that takes a state, or multiplies by a starting state of zeros, gives one value whatever the inputs are.
+        let can_be_blamed_on_inputs = |id: &TensorId| match &self.graph[*id].value {
             Some(value) => !matches!(node.op, Op::Binary { .. }) || !is_zeros(value, &self.graph[*id]),
-            None => self.lively.contains(id),
+            None => self.informative.contains(id),
         };
-        if node.inputs.iter().any(|id| self.lively.contains(id)) {
-            let tensor = &self.graph[node.output];
-            match node.inputs.iter().all(is_fair).then(|| dullness(&node.op, tensor, result)).flatten() {
-                Some((kind, what)) => {
-                    let message = format!("layer `{}` ({}) {what}", tensor.name, self.graph.op_name(node));
-                    self.warnings.push(Warning::new(kind, &tensor.name, message));
-                }
-                None => drop(self.lively.insert(node.output)),
-            }
+        if !node.inputs.iter().any(|id| self.informative.contains(id)) {
+            return;
+        }
+        let tensor = &self.graph[node.output];
+        if node.inputs.iter().all(can_be_blamed_on_inputs)
+            && let Some((kind, what)) = weakness(&node.op, tensor, result)
+        {
+            let message = format!("layer `{}` ({}) {what}", tensor.name, self.graph.op_name(node));
+            self.warnings.push(Warning::new(kind, &tensor.name, message));
+        } else {
+            self.informative.insert(node.output);
         }
     }
 }
 
-fn dullness(op: &Op, tensor: &Tensor, result: &Array) -> Option<(WarningKind, String)> {
+fn weakness(op: &Op, tensor: &Tensor, result: &Array) -> Option<(WarningKind, String)> {
     let (count, is_float) = (result.tensor_type().elements(), result.dtype().is_float());
     let share = |test: &dyn Fn(f64) -> bool| result.values().filter(|value| test(*value)).count() as f64 / count as f64;
     let percent = |share: f64| (share * 100.0).floor();

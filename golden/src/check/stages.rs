@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use microrig_compiler::graph::{Graph, TensorId};
 use microrig_runtime::manifest::{Buffer, Manifest, Signature};
-use microrig_runtime::pipeline::{Pipeline, Source, StageFailure, StreamError, Wiring};
-use microrig_runtime::{Array, CallError, Error, Module};
+use microrig_runtime::pipeline::{Pipeline, Source, StreamError, Wiring};
+use microrig_runtime::{Array, CallError, Error, Fault, Module};
 
-use super::check::{Stepped, check_interface};
-use super::{Bench, Outcome};
-use crate::compare::first_change;
-use crate::report::{Comparison, Verdict};
+use super::end_to_end::EndToEnd;
+use super::evidence::Stepped;
+use super::model::Model;
+use super::{Ran, interface, judge};
+use crate::bench::{Bench, Outcome};
+use crate::report::{Run, Verdict};
 
 impl Bench {
     /// Checks a pipeline against the reference for a graph. The inputs, outputs and `expected` are in the graph's
@@ -27,44 +29,61 @@ impl Bench {
     ) -> Result<Outcome, Error> {
         let wiring = pipeline.wiring()?;
         let ends = Ends::of(graph, &wiring);
-        check_interface(graph, &ends.as_manifest(self, &wiring), inputs, expected)?;
+        interface::require_same_ends(graph, &ends.as_manifest(self, &wiring), inputs, expected)?;
         let mut given = inputs.to_vec();
-        ends.inputs.iter().zip(inputs).for_each(|(at, value)| given[*at] = value.clone());
+        for (position, value) in ends.inputs.iter().zip(inputs) {
+            given[*position] = value.clone();
+        }
 
         let is_split = is_split_from(graph, pipeline, &wiring, &ends);
         let mut floats = BTreeMap::new();
         let mut outcome = self.through_stages(pipeline, &wiring, &given, |bench, stage, inputs| {
-            let own = states(&stage.module).collect::<BTreeSet<_>>();
-            let model = is_split.then(|| graph.clone().keeping_states(|state| own.contains(&*state.name)));
-            let (outcome, stepped) = bench.check_parts(model.as_ref(), &stage.module, inputs)?;
-            floats.extend(stepped.into_iter().flat_map(|stepped| stepped.floats));
-            Ok(outcome)
+            let own_states = BTreeSet::from_iter(states(&stage.module));
+            let part = is_split.then(|| graph.clone().keeping_states(|state| own_states.contains(&*state.name)));
+            let mut ran = bench.check_part(part.as_ref().map(Model::new).as_ref(), &stage.module, inputs)?;
+            if let Ran::Returned { stepped: Some(stepped), .. } = &mut ran {
+                floats.append(&mut stepped.floats);
+            }
+            Ok(ran.into_outcome())
         })?;
-        outcome.run.pipeline.iter_mut().for_each(|figures| figures.layers_compared = is_split);
+        if let Some(figures) = &mut outcome.run.pipeline {
+            figures.layers_compared = is_split;
+        }
         if outcome.run.verdict != Verdict::Pass {
             return Ok(outcome);
         }
+
+        // The stages, one by one, are to the stream what a module's steps are to its entry function.
         let in_order = |outputs: &[Array]| Vec::from_iter(ends.outputs.iter().map(|at| outputs[*at].clone()));
-        let stepped = Stepped { outputs: in_order(&outcome.outputs), floats };
-        let Some(streamed) = self.stream_one(pipeline, &given, &mut outcome)? else { return Ok(outcome) };
-        outcome.outputs = in_order(&streamed);
-        let mut pairs = graph.outputs().iter().zip(stepped.outputs.iter().zip(&outcome.outputs));
-        let found =
-            match pairs.find_map(|(id, (one, other))| first_change(Comparison::Entry, &graph[*id].name, one, other)) {
-                None => self.compare_outputs(graph, inputs, &mut outcome, is_split.then_some(&stepped), expected)?,
-                changed => changed,
-            };
-        found.into_iter().for_each(|mismatch| outcome.run.fail_with_mismatch(mismatch));
+        let names = graph.outputs().iter().map(|id| graph[*id].name.clone());
+        let stepped = Stepped { outputs: names.zip(in_order(&outcome.outputs)).collect(), floats };
+        match self.stream_one(pipeline, &given)? {
+            Streamed::Outputs(outputs) => outcome.outputs = in_order(&outputs),
+            Streamed::Fault { stage, fault } => {
+                fail_in_stage(&mut outcome.run, &stage, fault);
+                outcome.outputs.clear();
+                return Ok(outcome);
+            }
+        }
+        if let Some(mismatch) = judge::entry(&stepped, &outcome.outputs) {
+            outcome.run.fail_with_mismatch(mismatch);
+            return Ok(outcome);
+        }
+        self.check_outputs(&mut outcome, &EndToEnd::run(graph, inputs)?, is_split.then_some(&stepped), expected)?;
+        if is_split && outcome.run.mismatch.is_none() {
+            let model = Model::new(graph);
+            for stage in pipeline.stages() {
+                let bench = Self { board: stage.board.clone(), ..self.clone() };
+                if let Some(caveat) = bench.require_same_weights(&model, &stage.module)? {
+                    outcome.run.add_caveat(caveat);
+                }
+            }
+        }
         Ok(outcome)
     }
 
-    /// The outputs of one item from the streaming executor. A fault is entered in the outcome instead.
-    fn stream_one(
-        &self,
-        pipeline: &Pipeline,
-        given: &[Array],
-        outcome: &mut Outcome,
-    ) -> Result<Option<Vec<Array>>, Error> {
+    /// Sends one item through the streaming executor.
+    fn stream_one(&self, pipeline: &Pipeline, given: &[Array]) -> Result<Streamed, Error> {
         let attempt = || {
             let bench = self.clone();
             let mut stream = pipeline.start_with(move |stage, _| {
@@ -75,23 +94,32 @@ impl Bench {
             stream.read()
         };
         match attempt() {
-            Ok(Some(item)) => Ok(Some(item.outputs.into_iter().map(|(_, value)| value).collect())),
+            Ok(Some(item)) => Ok(Streamed::Outputs(item.outputs.into_iter().map(|(_, value)| value).collect())),
             Ok(None) => Err(Error::Usage("the pipeline lost an item; this is a bug in microrig".into())),
-            Err(StreamError::Stage(ref failure)) if let CallError::Fault(fault) = &failure.cause => {
-                let stages = outcome.run.pipeline.iter_mut().flat_map(|figures| &mut figures.stages);
-                stages.filter(|stage| stage.name == failure.stage).for_each(|stage| stage.verdict = Verdict::Fail);
-                outcome.run.fail_with_fault(fault.clone());
-                outcome.outputs.clear();
-                Ok(None)
-            }
-            Err(StreamError::Stage(failure)) => match std::sync::Arc::try_unwrap(failure) {
-                Ok(StageFailure { cause: CallError::Error(error @ Error::Device(_)), .. }) => Err(error),
-                Ok(failure) => Err(Error::Usage(failure.to_string())),
-                Err(shared) => Err(Error::Usage(shared.to_string())),
+            Err(StreamError::Stage(failure)) => match &failure.cause {
+                CallError::Fault(fault) => Ok(Streamed::Fault { stage: failure.stage.clone(), fault: fault.clone() }),
+                CallError::Error(Error::Device(error)) => Err(error.clone().into()),
+                CallError::Error(_) => Err(Error::Usage(failure.to_string())),
             },
+            Err(StreamError::Refused(error)) => Err(error),
             Err(error) => Err(Error::Usage(error.to_string())),
         }
     }
+}
+
+/// What became of an item in a stream.
+enum Streamed {
+    Outputs(Vec<Array>),
+    Fault { stage: String, fault: Box<Fault> },
+}
+
+fn fail_in_stage(run: &mut Run, name: &str, fault: Box<Fault>) {
+    for stage in run.pipeline.iter_mut().flat_map(|figures| &mut figures.stages) {
+        if stage.name == name {
+            stage.verdict = Verdict::Fail;
+        }
+    }
+    run.fail_with_fault(fault);
 }
 
 /// For each of a graph's inputs and outputs, its position among a pipeline's.
@@ -155,7 +183,8 @@ fn is_split_from(graph: &Graph, pipeline: &Pipeline, wiring: &Wiring, ends: &End
     };
     let mut kept = Vec::from_iter(pipeline.stages().iter().flat_map(|stage| states(&stage.module)));
     let mut wanted = Vec::from_iter(graph.states().iter().map(|state| &*graph[state.tensor].name));
-    [&mut kept, &mut wanted].into_iter().for_each(|names| names.sort_unstable());
+    kept.sort_unstable();
+    wanted.sort_unstable();
     let outputs = ends.outputs.iter().map(|at| carried(&wiring.outputs[*at].1));
     kept == wanted
         && manifests.iter().zip(&wiring.sources).all(is_part)

@@ -1,0 +1,261 @@
+//! Runs a module's steps one by one, and has each judged before the next can build on it.
+//!
+//! The invariant: before each step, `live` has what was written to every tensor that it or a later step will read.
+
+use std::collections::BTreeMap;
+
+use microrig_runtime::manifest::{Manifest, Step};
+use microrig_runtime::{Array, CallError, Error, Executor};
+
+use super::end_to_end::RunningReference;
+use super::evidence::{Pair, StepEvidence, StepOutput, Stepped};
+use super::judge;
+use super::model::{Model, variable_inputs};
+use crate::bench::{Bench, Event, StepLog, set_inputs};
+use crate::reference::Expected;
+use crate::report::{Comparison, Mismatch};
+
+/// With more tensors live than this, reading them all back after every step would make a check quadratic.
+const FEW_LIVE: usize = 32;
+
+/// How a walk ended, unless it was with a fault.
+pub(super) enum Walked {
+    Right(Stepped),
+    Wrong(Box<Mismatch>),
+}
+
+/// What is walked. With no model, a step's values are held to nothing but themselves.
+pub(super) struct Walker<'a> {
+    pub bench: &'a Bench,
+    pub model: Option<&'a Model<'a>>,
+    pub manifest: &'a Manifest,
+    pub inputs: &'a [Array],
+}
+
+/// What a walk knows of the device's tensors.
+struct Tensors {
+    /// For each buffer, the last step that reads it.
+    last_use: Vec<usize>,
+    /// What was written to each buffer that is still needed.
+    live: BTreeMap<usize, Array>,
+    /// If more are live than this, each is compared only around the steps that read it, and at the end.
+    max_watched: usize,
+    floats: BTreeMap<String, Array>,
+}
+
+impl Walker<'_> {
+    /// Walks from the state that the device is in, up to the first step that is wrong or faults.
+    pub fn walk(
+        &self,
+        executor: &mut Executor,
+        reference: Option<&mut RunningReference>,
+        log: &mut StepLog,
+    ) -> Result<Walked, CallError> {
+        if self.model.is_none() && !self.bench.sanitize {
+            self.bench.run_steps(executor, self.inputs, log)?;
+            return Ok(Walked::Right(self.stepped(executor, BTreeMap::new())?));
+        }
+        let walked = self.walk_watching(FEW_LIVE, executor, reference, log)?;
+        let is_harmed = matches!(&walked, Walked::Wrong(mismatch) if mismatch.comparison == Comparison::Overwritten);
+        // The harm may have been noticed only when the tensor was next read. A closer watch finds the step that did it.
+        if is_harmed && self.manifest.buffers.len() > FEW_LIVE {
+            executor.reset()?;
+            let mut closer_log = StepLog::default();
+            if let closer @ Walked::Wrong(_) = self.walk_watching(usize::MAX, executor, None, &mut closer_log)? {
+                *log = closer_log;
+                return Ok(closer);
+            }
+        }
+        Ok(walked)
+    }
+
+    fn walk_watching(
+        &self,
+        max_watched: usize,
+        executor: &mut Executor,
+        mut reference: Option<&mut RunningReference>,
+        log: &mut StepLog,
+    ) -> Result<Walked, CallError> {
+        set_inputs(executor, self.inputs)?;
+        let mut live = BTreeMap::from_iter(self.manifest.inputs.iter().copied().zip(self.inputs.iter().cloned()));
+        for state in &self.manifest.states {
+            live.insert(state.buffer, executor.buffer(state.buffer)?);
+        }
+        let mut tensors = Tensors { last_use: last_uses(self.manifest), live, max_watched, floats: BTreeMap::new() };
+
+        let total_work: f64 = self.manifest.steps.iter().map(|step| self.work(step)).sum();
+        let mut work_done = 0.0;
+        for (index, step) in self.manifest.steps.iter().enumerate() {
+            self.bench.tell(Event::Layer(self.name(step.outputs[0]), work_done / total_work));
+            work_done += self.work(step);
+            log.begin(executor.module());
+            if let Some(mismatch) = self.check_step(index, executor, &mut tensors, reference.as_deref_mut(), log)? {
+                return Ok(Walked::Wrong(Box::new(self.blame(step, mismatch))));
+            }
+            log.pass();
+        }
+        Ok(Walked::Right(self.stepped(executor, tensors.floats)?))
+    }
+
+    fn check_step(
+        &self,
+        index: usize,
+        executor: &mut Executor,
+        tensors: &mut Tensors,
+        mut reference: Option<&mut RunningReference>,
+        log: &mut StepLog,
+    ) -> Result<Option<Mismatch>, CallError> {
+        let step = &self.manifest.steps[index];
+        let inputs = step.inputs.iter().map(|buffer| executor.buffer(*buffer)).collect::<Result<Vec<_>, _>>()?;
+        // A step is not run on inputs that were harmed while nobody watched.
+        let harmed = step.inputs.iter().zip(&inputs).filter_map(|(buffer, actual)| {
+            let written = tensors.live.get(buffer).filter(|written| *written != actual)?;
+            Some(Pair { name: self.name(*buffer).into(), expected: written, actual: actual.clone() })
+        });
+        if let Some(mismatch) = judge::overwritten(&Vec::from_iter(harmed)) {
+            return Ok(Some(mismatch));
+        }
+
+        // The guarded run comes first: it names an overrun exactly, where the packed run would only show its damage.
+        let is_guarded = executor.session().is_sanitized() && step.function.is_some();
+        let guarded = if is_guarded { executor.run_step_guarded(index, &inputs, false)? } else { Vec::new() };
+        log.run(self.bench, executor)?;
+
+        let mut evidence = StepEvidence { needed: self.read_needed(index, executor, tensors)?, outputs: Vec::new() };
+        let mut guarded = guarded.into_iter();
+        for &buffer in &step.outputs {
+            let name = self.name(buffer);
+            let actual = executor.buffer(buffer)?;
+            let right = self.right_value(step, name, &inputs, &actual, reference.as_deref_mut())?;
+            evidence.outputs.push(StepOutput { name: name.into(), actual, reference: right, guarded: guarded.next() });
+        }
+        if let Some(mismatch) = judge::one_step(&evidence) {
+            if is_guarded && mismatch.comparison != Comparison::Overwritten {
+                // If unwritten memory is the cause, this run faults, which is the better explanation.
+                executor.run_step_guarded(index, &inputs, true)?;
+            }
+            return Ok(Some(mismatch));
+        }
+
+        let outputs = evidence.outputs;
+        for (&buffer, output) in step.outputs.iter().zip(outputs) {
+            if self.model.is_some() && output.actual.dtype().is_float() {
+                tensors.floats.insert(output.name, output.actual.clone());
+            }
+            tensors.live.insert(buffer, output.actual);
+        }
+        for buffer in step.buffers() {
+            if tensors.last_use[buffer] <= index {
+                tensors.live.remove(&buffer);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Reads back the tensors that a step which has just run should have left alone.
+    fn read_needed<'t>(
+        &self,
+        index: usize,
+        executor: &Executor,
+        tensors: &'t Tensors,
+    ) -> Result<Vec<Pair<&'t Array>>, Error> {
+        let step = &self.manifest.steps[index];
+        let buffers = &self.manifest.buffers;
+        // A step that works in place may have the same memory as two operands, one a view of the other.
+        let is_replaced = |buffer: usize| {
+            let mut outputs = step.outputs.iter().map(|output| &buffers[*output]);
+            outputs.any(|output| output.alias_of.is_some() && output.storage == buffers[buffer].storage)
+        };
+        let watches_all = tensors.live.len() <= tensors.max_watched || index + 1 == self.manifest.steps.len();
+        let watched: Vec<_> = if watches_all {
+            tensors.live.iter().collect()
+        } else {
+            step.inputs.iter().filter_map(|buffer| tensors.live.get_key_value(buffer)).collect()
+        };
+        let mut needed = Vec::new();
+        for (&buffer, written) in watched {
+            let is_read_later = tensors.last_use[buffer] > index;
+            if is_read_later || step.inputs.contains(&buffer) && !is_replaced(buffer) {
+                needed.push(Pair {
+                    name: self.name(buffer).into(),
+                    expected: written,
+                    actual: executor.buffer(buffer)?,
+                });
+            }
+        }
+        Ok(needed)
+    }
+
+    /// The reference's value of a step's output on the step's own inputs, if there is a model.
+    fn right_value(
+        &self,
+        step: &Step,
+        name: &str,
+        inputs: &[Array],
+        actual: &Array,
+        reference: Option<&mut RunningReference>,
+    ) -> Result<Option<Expected>, Error> {
+        let Some(model) = self.model else { return Ok(None) };
+        // Integers that equal those of the run from end to end are right, and need no evaluation of their own.
+        if !actual.dtype().is_float()
+            && let Some((reference, id)) = reference.zip(model.tensor(name))
+            && let Some(value) = reference.take(id)
+            && value == *actual
+        {
+            return Ok(Some(Expected { value, tolerance: None }));
+        }
+        let named = Vec::from_iter(variable_inputs(self.manifest, step).map(|(at, name)| (name, &inputs[at])));
+        let right = model.evaluate(name, &named)?;
+        let (in_model, in_module) = (right.value.tensor_type(), actual.tensor_type());
+        if in_model != in_module {
+            return Err(model
+                .foreign(format!("`{name}` is {in_model} in the model, but {in_module} in the module"))
+                .into());
+        }
+        Ok(Some(right))
+    }
+
+    /// Puts a mismatch down to a step.
+    fn blame(&self, step: &Step, mut mismatch: Mismatch) -> Mismatch {
+        mismatch.layer = Some(self.name(step.outputs[0]).into());
+        mismatch.op = Some(step.op.clone());
+        if let Some(model) = self.model
+            && let layers @ [_, _, ..] = &model.layers_of(self.manifest, step)[..]
+        {
+            mismatch.fused = layers.iter().map(|node| model.graph[node.output].name.clone()).collect();
+            mismatch.advice = Some(format!("{} checks each by itself", self.bench.names.no_fusion));
+        }
+        mismatch
+    }
+
+    fn stepped(&self, executor: &Executor, floats: BTreeMap<String, Array>) -> Result<Stepped, Error> {
+        let names = self.manifest.outputs.iter().map(|buffer| self.name(*buffer).to_string());
+        Ok(Stepped { outputs: names.zip(executor.outputs()?).collect(), floats })
+    }
+
+    /// A step's weight in the news of progress.
+    fn work(&self, step: &Step) -> f64 {
+        let Some(model) = self.model else { return 1.0 };
+        model.layers_of(self.manifest, step).iter().map(|node| model.graph.work(node) as f64).sum()
+    }
+
+    fn name(&self, buffer: usize) -> &str {
+        &self.manifest.buffers[buffer].name
+    }
+}
+
+/// For each buffer, the last step that reads it. What outlives the run is needed for ever.
+fn last_uses(manifest: &Manifest) -> Vec<usize> {
+    let mut last_use = vec![0; manifest.buffers.len()];
+    for (index, step) in manifest.steps.iter().enumerate() {
+        for &buffer in &step.inputs {
+            last_use[buffer] = index;
+        }
+    }
+    let kept_inputs = if manifest.keeps_inputs { &manifest.inputs[..] } else { &[] };
+    let states = manifest.states.iter().map(|state| &state.stored);
+    for &buffer in manifest.outputs.iter().chain(kept_inputs).chain(states) {
+        last_use[buffer] = usize::MAX;
+    }
+    last_use
+}
