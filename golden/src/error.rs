@@ -86,7 +86,7 @@ pub enum Error {
     #[error("the model has no tensor to give {0} to")]
     NoTensor(String),
     /// Images are to be prepared in some way, and there are none.
-    #[error("the settings for images do nothing, as no file of {setting} is a PNG or JPEG file")]
+    #[error("the settings for images do nothing, as no {setting} is a PNG or JPEG file")]
     NoImage {
         /// What gave the inputs.
         setting: &'static str,

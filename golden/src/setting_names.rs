@@ -37,8 +37,8 @@ pub struct SettingNames {
 impl Default for SettingNames {
     fn default() -> Self {
         Self {
-            inputs: "the list of inputs",
-            expected: "the list of expected outputs",
+            inputs: "input",
+            expected: "expected output",
             absolute_tolerance: "`Tolerance::absolute`",
             rounding: "rounding",
             no_fusion: "`CompileOptions::no_fuse`",

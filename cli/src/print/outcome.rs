@@ -40,7 +40,7 @@ pub fn outcome(console: &Console, outcome: &Outcome, board: &Board, outputs: &[S
             classes(console, slot, output);
         }
     }
-    for agreement in run.agreements.iter().filter(|agreement| !agreement.is_exact()) {
+    for agreement in &run.agreements {
         console.line(format_args!("  {:<13} {agreement}", "tolerance"));
     }
     console.line("");

@@ -13,6 +13,7 @@ use crate::setting_names::SettingNames;
 pub(super) fn record(run: &mut Run, reference: &EndToEnd, evidence: &OutputEvidence, names: &SettingNames) {
     let whole = evidence.whole.iter().map(|yardstick| (Comparison::Whole, yardstick));
     let expect = evidence.expect.iter().map(|yardstick| (Comparison::Expect, yardstick));
+    let mut has_compared_a_number = false;
     for (comparison, yardstick) in whole.chain(expect) {
         let agreement = measure(comparison, yardstick, &evidence.actual[yardstick.output]);
         let zero = reference.graph[reference.graph.outputs()[yardstick.output]].zero_point();
@@ -22,7 +23,10 @@ pub(super) fn record(run: &mut Run, reference: &EndToEnd, evidence: &OutputEvide
         } else if yardstick.source != ToleranceSource::Steps && passes_for_zeros(yardstick, zero.into()) {
             run.add_caveat(format!("the tolerance of output `{name}` is so wide that zeros would compare equal to it"));
         }
-        run.agreements.push(agreement);
+        has_compared_a_number |= agreement.finite > 0;
+        if agreement.largest_tolerance > 0.0 || agreement.largest_error > 0.0 {
+            run.agreements.push(agreement);
+        }
     }
     // A later layer may turn NaN back into a number, which is then the same for any weights.
     if run.caveats.is_empty()
@@ -32,12 +36,12 @@ pub(super) fn record(run: &mut Run, reference: &EndToEnd, evidence: &OutputEvide
     }
 
     let are_inputs_finite = || reference.inputs.iter().flat_map(Array::values).all(f64::is_finite);
-    if run.agreements.iter().all(|agreement| agreement.finite == 0) && are_inputs_finite() {
+    if !has_compared_a_number && are_inputs_finite() {
         run.verdict = Verdict::Error;
         run.caveats.clear();
         run.error = Some(format!(
-            "nothing was compared, since every output is NaN or infinite on these inputs; give ones that suit the model, \
-             through {}",
+            "nothing was compared, since every output is NaN or infinite on these inputs; give {} values that suit the \
+             model",
             names.inputs
         ));
     }

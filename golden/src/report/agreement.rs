@@ -20,7 +20,7 @@ pub enum ToleranceSource {
     Given,
 }
 
-/// An output that passed a comparison.
+/// An output that passed a comparison in which it did not have to be exact.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Agreement {
@@ -36,17 +36,10 @@ pub struct Agreement {
     pub largest_error: f32,
     /// The least that one of them was allowed.
     pub least_tolerance: f32,
-    /// The most that one of them was allowed. It is 0 if they had to be exact.
+    /// The most that one of them was allowed.
     pub largest_tolerance: f32,
     /// Where that comes from.
     pub source: ToleranceSource,
-}
-
-impl Agreement {
-    /// Whether the output had to be just its right values, and was.
-    pub fn is_exact(&self) -> bool {
-        self.largest_tolerance == 0.0 && self.largest_error == 0.0
-    }
 }
 
 /// A whole number as it is, since it counts an integer's steps, and any other to two digits.
@@ -66,7 +59,13 @@ impl fmt::Display for Agreement {
         let (least, largest) = (short(self.least_tolerance), short(self.largest_tolerance));
         let range = if least == largest { least } else { format!("{least} to {largest}") };
         match self.source {
-            ToleranceSource::Steps => write!(f, "each step has its own bounds, and the last allows {range}"),
+            // The last layer's bound says nothing of an error that earlier steps account for.
+            ToleranceSource::Steps if self.largest_error > self.largest_tolerance => {
+                f.write_str("that is rounding, which every step kept within its own bounds")
+            }
+            ToleranceSource::Steps => {
+                write!(f, "every step kept within its own bounds, which for the last are {range}")
+            }
             ToleranceSource::Rounding => write!(f, "rounding allows {range}"),
             ToleranceSource::Given => write!(f, "the given tolerance allows {range}"),
         }

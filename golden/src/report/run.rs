@@ -60,7 +60,7 @@ pub struct Run {
     /// Sentences that do not change the verdict, such as that the baseline is from another toolchain.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// If a check's outputs were all right: how close each came, and the tolerance that it was held to.
+    /// If a check's outputs were all right: for each that need not be exact, how close it came and its tolerance.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub agreements: Vec<Agreement>,
     /// What a pass leaves untested, such as an output that is all NaN. Every form of the verdict shows them.

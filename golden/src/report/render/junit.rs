@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use askama::Template;
 use microrig_sim::support::text::one_line;
 
-use super::{COSTS, costs, figure, findings, render, tally, timing, tolerances};
+use super::{COSTS, costs, figure, findings, render, tally, timing};
 use crate::report::{Report, Run, Verdict};
 
 struct Test {
@@ -25,7 +25,7 @@ impl Test {
         lines.extend(known_costs.map(|(name, cost)| format!("{name}: {}", figure(cost))));
         lines.extend(run.cores.map(|cores| format!("It ran on {cores} cores.")));
         lines.extend(run.pipeline.as_ref().and_then(timing));
-        lines.extend(tolerances(run).map(|words| format!("Tolerance: {words}")));
+        lines.extend(run.agreements.iter().map(|agreement| format!("Tolerance: {agreement}")));
         lines.extend(run.warnings.iter().map(ToString::to_string));
         lines.extend(run.notes.iter().map(|note| format!("note: {note}")));
         Self {

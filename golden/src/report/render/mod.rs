@@ -18,11 +18,6 @@ fn render(template: &impl Template) -> String {
     printable(&template.render().expect("a template shows only plain data")) + "\n"
 }
 
-/// A sentence for each output that was not held to be exact.
-fn tolerances(run: &Run) -> impl Iterator<Item = String> {
-    run.agreements.iter().filter(|agreement| !agreement.is_exact()).map(ToString::to_string)
-}
-
 /// The headings of [`costs`].
 const COSTS: [&str; 4] = ["Instructions", "Est. cycles", "Flash", "RAM"];
 

@@ -4,8 +4,8 @@ use askama::Template;
 use microrig_sim::support::grouped;
 
 use super::{Panel, Tile, memory, pattern, tables};
-use crate::report::Run;
-use crate::report::render::{COSTS, costs, tolerances};
+use crate::report::render::{COSTS, costs};
+use crate::report::{Agreement, Run};
 
 /// With a name longer than this, the table of layers takes the whole width.
 const SHORT_NAME_LETTERS: usize = 20;
@@ -19,7 +19,7 @@ pub(super) struct RunBody<'a> {
     caveats: &'a [String],
     notes: &'a [String],
     warnings: Vec<String>,
-    tolerances: Vec<String>,
+    tolerances: &'a [Agreement],
     columns: Vec<Vec<Panel<'a>>>,
     /// What is too wide for a column.
     below: Vec<Panel<'a>>,
@@ -46,7 +46,7 @@ impl<'a> RunBody<'a> {
             caveats: &run.caveats,
             notes: &run.notes,
             warnings: warnings(run),
-            tolerances: tolerances(run).collect(),
+            tolerances: &run.agreements,
             columns: [left, right].into_iter().filter(|column| !column.is_empty()).collect(),
             below,
             method: method(run),
