@@ -125,3 +125,12 @@ fn boards_and_inspect_describe_in_words_and_in_json() {
     assert_eq!(model["description"]["model"]["operators"][3]["name"], "ADD");
     desk.microrig("inspect example:resnet18").exits(0).says("int8[1,224,224,3]");
 }
+
+#[test]
+fn a_pass_shows_its_tolerance_and_its_line_says_what_it_left_untested() {
+    let desk = Desk::empty().with("gelu-float32", "net");
+    desk.microrig("run net.tflite --output-dir ran").exits(0);
+    let check = |flags: &str| desk.microrig(&format!("check net.tflite --expect ran/output_0.npy {flags}")).exits(0);
+    check("").says("equals the expected values; rounding allows").says("the outputs are as expected\n");
+    check("--atol 100").says("the given tolerance allows 100").says("as expected, but the tolerance of output");
+}

@@ -90,6 +90,9 @@ impl fmt::Display for Excess {
         if let more @ 1.. = self.layers.len().saturating_sub(SHOWN_LAYERS) {
             write!(f, "\n   = the JSON report has {} more", counted(more as u64, "layer"))?;
         }
-        self.notes.iter().try_for_each(|note| write!(f, "\n   = {}", one_line(note)))
+        for note in &self.notes {
+            write!(f, "\n   = {}", one_line(note))?;
+        }
+        Ok(())
     }
 }

@@ -98,7 +98,9 @@ fn a_cut_image_and_one_that_states_a_huge_size_are_refused() {
     for name in ["palette.png", "baseline.jpg", "progressive.jpg"] {
         // A PNG file ends with two checksums and an empty chunk.
         let whole = sample(name);
-        (0..whole.len() - 20).for_each(|length| assert_refused(read(name, &whole[..length], &slot), name));
+        for length in 0..whole.len() - 20 {
+            assert_refused(read(name, &whole[..length], &slot), name);
+        }
     }
     for (side, cause) in [(60_000u16, "past the limit of 64,000,000 pixels"), (7000, "cannot hold 7000x7000")] {
         let mut jpeg = sample("baseline.jpg");

@@ -156,10 +156,9 @@ fn deleting_any_barrier_of_a_models_steps_is_reported_as_a_race() {
         let text = sources.files.get_mut(&format!("chain{index}_steps.c")).unwrap();
         let places: Vec<_> = text.match_indices(BARRIER).map(|(at, _)| at).collect();
         assert_eq!(places.len(), 6);
-        index
-            .checked_sub(1)
-            .into_iter()
-            .for_each(|index| text.replace_range(places[index]..places[index] + BARRIER.len(), ""));
+        if let Some(index) = index.checked_sub(1) {
+            text.replace_range(places[index]..places[index] + BARRIER.len(), "");
+        }
         sources
     };
     let check = |module: &Module| {

@@ -106,7 +106,9 @@ fn each_state_stays_in_one_stage_and_is_kept_from_item_to_item() {
     let run = bench().check_pipeline(&graph, &sums, std::slice::from_ref(&ones), &[]).unwrap().run;
     assert!(run.verdict == Verdict::Pass && run.pipeline.unwrap().layers_compared);
     let mut stream = sums.start().unwrap();
-    (0..3).for_each(|_| _ = stream.push(&[("x", &ones)]).unwrap());
+    for _ in 0..3 {
+        stream.push(&[("x", &ones)]).unwrap();
+    }
     assert_eq!(Vec::from_iter(stream.drain().map(|item| item.unwrap().outputs[0].1.value(0))), [4.0, 10.0, 20.0]);
 
     let case = case("streaming-conv-int8");
@@ -169,7 +171,9 @@ fn right_stages_that_are_wired_wrongly_fail_as_a_whole() {
     let graph = builder.finish(&[y]).unwrap();
     let (right, mut wrong) = (pipeline(&graph, 2, |_| {}), Pipeline::new("crossed"));
     wrong.add_input("x").unwrap().add_output("y").unwrap();
-    right.stages().iter().for_each(|stage| _ = wrong.add_stage(&stage.name, &stage.module, &stage.board).unwrap());
+    for stage in right.stages() {
+        wrong.add_stage(&stage.name, &stage.module, &stage.board).unwrap();
+    }
     for (from, to) in right.wires() {
         let crossed = [("stage2.input.x", "stage2.input.a"), ("stage2.input.a", "stage2.input.x")];
         wrong.connect(&from, crossed.iter().find(|(own, _)| *own == to).map_or(&to, |(_, other)| other)).unwrap();

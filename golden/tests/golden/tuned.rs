@@ -69,9 +69,9 @@ fn every_pair_of_operands_is_added_exactly_in_each_rounding() {
     let sums = [0.125, 0.2, 0.0131].map(|scale| graph.node("y", ADD, &[a, b], scaled(scale, -20)).unwrap());
     let graph = graph.finish(&sums).unwrap();
     assert!(uses(&graph, &board("cortex-m4"), Technique::EstimatedAdd));
-    Rounding::ALL
-        .into_iter()
-        .for_each(|each| _ = passes(&graph.clone().with_rounding(each), &board("cortex-m4"), &operands));
+    for each in Rounding::ALL {
+        passes(&graph.clone().with_rounding(each), &board("cortex-m4"), &operands);
+    }
 }
 
 /// A pad, a 3x3 convolution and a ReLU, then the sum of that and a second input. The image has 16 channels.

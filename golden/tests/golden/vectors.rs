@@ -29,7 +29,9 @@ fn check_on(name: &str, compiler: Option<&str>, nth: usize) {
         let expected: Vec<_> = case.outputs.iter().cloned().map(Some).collect();
         let mut bench = Bench::new(&board);
         // TFLite Micro's answers must pass within our own tolerance.
-        bench.tolerance = Some(case.tolerance()).filter(|_| case.facts["oracle"].as_str() != Some("tflite-micro"));
+        if case.facts["oracle"].as_str() != Some("tflite-micro") {
+            bench.tolerance = Some(case.tolerance());
+        }
         let outcome = bench.check(&case.graph, &module, &case.inputs, &expected).unwrap();
         assert_eq!(
             (outcome.run.verdict, outcome.run.sanitized),

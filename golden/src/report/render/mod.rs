@@ -22,7 +22,7 @@ fn render(template: &impl Template) -> String {
 const COSTS: [&str; 4] = ["Instructions", "Est. cycles", "Flash", "RAM"];
 
 fn costs(run: &Run) -> [Option<u64>; 4] {
-    let measured = |bytes| Some(bytes).filter(|_| run.memory.flash_bytes > 0);
+    let measured = |bytes| (run.memory.flash_bytes > 0).then_some(bytes);
     [run.instructions, run.cycles, measured(run.memory.flash_bytes), measured(run.memory.ram_bytes)]
 }
 
