@@ -5,7 +5,7 @@ CONDA_TOOLS := target/conda-tools
 CARGO_TOOLS := target/cargo-tools
 
 .PHONY: test-over-ssh lint-workflow
-.PHONY: demo build test lint setup bench docs vectors mutants libfuzzer crates installs picture
+.PHONY: demo build test lint setup bench docs vectors sweep mutants libfuzzer crates installs picture
 
 # Checks the built-in digit reader on two boards.
 demo: build
@@ -61,10 +61,17 @@ bench: setup
 	cargo bench --locked --workspace --bench pipeline
 	cargo bench --locked --workspace --bench cases
 
-# Plants each bug of fuzz/mutants, proves that a campaign finds it, and writes its row in docs/mutants.md.
+# Plants each bug of fuzz/mutants, proves that a campaign finds it, and writes its row in the README there.
 # MUTANTS='NAME...' chooses some.
 mutants: setup
 	fuzz/mutants/run $(MUTANTS)
+
+# Compares seeded single operators, in every type, with TFLite Micro and ONNX Runtime. SWEEP='--seed 1' gives options.
+sweep: build
+	@.ci/setup python
+	python3 -m venv target/sweep-tools
+	target/sweep-tools/bin/pip install --quiet --requirement golden/scripts/sweep/requirements.txt
+	PYTHONPATH=golden/scripts target/sweep-tools/bin/python -B -m sweep $(MICRORIG) $(SWEEP)
 
 # Runs each of TARGETS under libFuzzer for TIME seconds, and stops at the first failure.
 TARGETS := $(basename $(notdir $(wildcard fuzz/libfuzzer/*.rs)))

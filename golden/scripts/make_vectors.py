@@ -11,6 +11,7 @@ import onnx_recipes
 import recipes
 import scale_product
 import stateful
+import swept
 import wide  # noqa: F401 (it registers recipes)
 from case import Case
 
@@ -21,7 +22,7 @@ SEED = 1
 def make_cases() -> dict[str, Case]:
     cases = {}
     for name, make in (
-        recipes.CASES | oddities.CASES | scale_product.CASES | stateful.CASES | onnx_recipes.CASES
+        recipes.CASES | oddities.CASES | scale_product.CASES | stateful.CASES | onnx_recipes.CASES | swept.CASES
     ).items():
         # Seeding by name leaves every other case as it was when one is added or changed.
         rng = np.random.default_rng([SEED, *name.encode()])

@@ -1,0 +1,1 @@
+"""Sweeps seeded single operators, in every type, against TFLite Micro and ONNX Runtime."""
