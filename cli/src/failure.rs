@@ -3,6 +3,8 @@
 use std::fmt;
 
 use microrig::{BoardError, CompileError, DeviceError, Error, Verdict};
+use microrig_compiler::Choice;
+use microrig_fuzz::Obstacle;
 
 /// The exit code for a machine that lacks something.
 pub const MACHINE: u8 = 3;
@@ -73,6 +75,11 @@ impl From<CompileError> for Failure {
     fn from(error: CompileError) -> Self {
         match error {
             CompileError::Runtime(error) => error.into(),
+            CompileError::Choice { choice, .. } => Self::Input(match choice {
+                Choice::Shape => format!("{error} with --shape"),
+                Choice::Signature => format!("{error} with --signature"),
+                Choice::Inputs => format!("{error} with --input"),
+            }),
             CompileError::MissingTool { .. } => Self::Machine(error.to_string()),
             _ => Self::Input(error.to_string()),
         }
@@ -81,7 +88,19 @@ impl From<CompileError> for Failure {
 
 impl From<microrig_fuzz::Error> for Failure {
     fn from(error: microrig_fuzz::Error) -> Self {
-        if error.is_the_machines() { Self::Machine(error.to_string()) } else { Self::Input(error.to_string()) }
+        let remedy = match &error {
+            microrig_fuzz::Error::Obstacle(obstacle, _) => match obstacle {
+                Obstacle::NoWorker => "; check TMPDIR, or lower --jobs",
+                Obstacle::NoClang => " (`--cc gcc` runs the same graphs with GCC alone)",
+                Obstacle::UnwritableFindings => "; choose another folder with --findings",
+                Obstacle::UntrustedCommand => "; if you trust that command, add --trust",
+                Obstacle::NothingToCompare => "; give an out: or inout: argument, or --compare-result",
+                Obstacle::NoInputs => "; give a function's with --arg",
+            },
+            _ => "",
+        };
+        let message = format!("{error}{remedy}");
+        if error.is_the_machines() { Self::Machine(message) } else { Self::Input(message) }
     }
 }
 

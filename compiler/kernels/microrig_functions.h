@@ -11,6 +11,10 @@ static inline int32_t mr_if_fless(float a, float b, int32_t then, int32_t other)
 static inline float mr_if_negative(float x, float then, float other) { return x < 0.0f ? then : other; }
 static inline int32_t mr_is_below(float a, float b) { return a < b; }
 static inline int32_t mr_is_at_most(float a, float b) { return a <= b; }
+static inline int32_t mr_is_wide_below(int64_t a, int64_t b) { return a < b; }
+
+/* The low 32 bits. */
+static inline int32_t mr_wrap(int64_t value) { return (int32_t)(uint32_t)(uint64_t)value; }
 
 /* Floats. */
 
@@ -29,8 +33,23 @@ static inline float mr_nearest(float x) {
     return size < 8388608.0f ? mr_with_sign((float)(int32_t)(mr_bits_of_float(size + 8388608.0f) - 0x4b000000u), x) : x;
 }
 
-/* Rounds toward 0, within +-2^30. NaN gives the lowest. */
-static inline int32_t mr_truncate(float x) { return (int32_t)mr_fmin(mr_fmax(-1073741824.0f, x), 1073741824.0f); }
+/* Rounds toward 0. Where C has no result, this gives 2^30 with the number's sign, and -2^30 for NaN. */
+static inline int32_t mr_truncate(float x) {
+    return x >= -2147483648.0f && x < 2147483648.0f ? (int32_t)x : x > 0.0f ? 1 << 30 : -(1 << 30);
+}
+
+/* The same to 64 bits. A cast would link the library's double precision. */
+static inline int64_t mr_truncate_wide(float x) {
+    int32_t high, middle;
+    if (!(x >= -9223372036854775808.0f && x < 9223372036854775808.0f)) {
+        return mr_truncate(x);
+    }
+    /* Each part is exact, and so is what it leaves. */
+    high = (int32_t)(x / 4294967296.0f);
+    x -= (float)high * 4294967296.0f;
+    middle = (int32_t)(x / 65536.0f);
+    return high * INT64_C(4294967296) + middle * INT64_C(65536) + (int32_t)(x - (float)middle * 65536.0f);
+}
 
 static inline float mr_floor(float x) { return mr_nearest(x) > x ? mr_nearest(x) - 1.0f : mr_nearest(x); }
 static inline float mr_ceil(float x) { return -mr_floor(-x); }
@@ -169,6 +188,11 @@ static inline int32_t mr_reciprocal(int32_t sum, int32_t headroom) {
 static inline int32_t mr_probability(int32_t power, int32_t reciprocal, int32_t headroom) {
     const int32_t shift = 35 - headroom;
     return shift > 31 ? 0 : mr_min(mr_shift_rounding(mr_multiply_high(reciprocal, power), shift), 255);
+}
+
+/* The same from 0 to 65,535. */
+static inline int32_t mr_wide_probability(int32_t power, int32_t reciprocal, int32_t headroom) {
+    return mr_min(mr_shift_rounding(mr_multiply_high(reciprocal, power), 27 - headroom), 65535);
 }
 
 /* Scales a positive sum into [1, 2], and gives the part above 1 with 16 fractional bits. */

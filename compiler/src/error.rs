@@ -9,6 +9,18 @@ pub enum Error {
     /// A file is unreadable, damaged or unsupported, or does not link.
     #[error(transparent)]
     Runtime(#[from] microrig_runtime::Error),
+    /// A model's file cannot be read as it was asked to be. Another choice is the remedy.
+    #[error("{file}: {problem}")]
+    #[non_exhaustive]
+    Choice {
+        /// The file's path.
+        file: String,
+        /// What is wrong, and what to do.
+        problem: String,
+        /// What to choose otherwise.
+        #[doc(hidden)]
+        choice: Choice,
+    },
     /// A graph breaks a rule of one of its operators, or a limit.
     #[error("{0}")]
     InvalidGraph(String),
@@ -41,6 +53,17 @@ pub enum Error {
     /// One of the compiler's own checkers refused what an earlier stage made.
     #[error("a bug in microrig's compiler: {0}; please report it with the model")]
     Bug(String),
+}
+
+/// What a user chooses about reading a model. A program can say how that choice is made there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    /// An input's shape.
+    Shape,
+    /// One of a model's signatures.
+    Signature,
+    /// The files of its inputs' values.
+    Inputs,
 }
 
 impl Error {

@@ -19,7 +19,7 @@ mod split;
 mod technique;
 mod toolchain;
 
-pub use error::Error;
+pub use error::{Choice, Error};
 pub use generate::{Sources, generate};
 pub use microtvm::{AotProject, AotTensor};
 pub use options::Options;

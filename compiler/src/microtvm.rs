@@ -79,10 +79,11 @@ impl AotProject {
             ));
         }
         let metadata_path = host.join("../../metadata.json");
-        let metadata = match metadata_path.exists() {
-            true => serde_json::from_slice(&files::read(metadata_path)?)
-                .map_err(|error| invalid(&format!("its metadata.json is damaged: {error}")))?,
-            false => Value::Null,
+        let metadata = if metadata_path.exists() {
+            serde_json::from_slice(&files::read(metadata_path)?)
+                .map_err(|error| invalid(&format!("its metadata.json is damaged: {error}")))?
+        } else {
+            Value::Null
         };
         let tensors = |role: &str| {
             let fields = pointer_fields(&header, &format!("tvmgen_{name}_{role}"));

@@ -16,10 +16,14 @@ pub(crate) fn remove_unused(graph: &Graph) -> Result<Graph, Error> {
 /// A graph with the same inputs and outputs, from those of these nodes that it needs.
 fn rebuild(graph: &Graph, nodes: &[Node]) -> Result<Graph, Error> {
     let mut is_used = vec![false; graph.tensors().len()];
-    graph.outputs().iter().for_each(|id| is_used[id.index()] = true);
+    for id in graph.outputs().iter() {
+        is_used[id.index()] = true;
+    }
     for node in nodes.iter().rev() {
         if is_used[node.output.index()] {
-            node.inputs.iter().for_each(|id| is_used[id.index()] = true);
+            for id in &node.inputs {
+                is_used[id.index()] = true;
+            }
         }
     }
 

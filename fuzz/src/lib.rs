@@ -8,5 +8,5 @@ mod support;
 mod targets;
 
 pub use campaign::{Campaign, Event, Launcher, Length, assert_passes, case_at, replay, serve, serve_on, serve_target};
-pub use support::target::{Error, Failure, Outcome, Target};
+pub use support::target::{Error, Failure, Obstacle, Outcome, Target};
 pub use targets::*;

@@ -84,9 +84,10 @@ pub(crate) fn header(prefix: &str, graph: &Graph, manifest: &Manifest) -> String
         }
     }
     text += &super::reset::declaration(manifest);
-    let inputs = match manifest.keeps_inputs {
-        true => "It leaves the inputs as they are",
-        false => "It reuses the inputs' memory, so write them again before each run",
+    let inputs = if manifest.keeps_inputs {
+        "It leaves the inputs as they are"
+    } else {
+        "It reuses the inputs' memory, so write them again before each run"
     };
     text + &format!(
         "\n/* Runs the model once. {inputs}. */\nvoid {}({parameters});\n\n#ifdef __cplusplus\n}}\n#endif\n\n#endif\n",

@@ -18,12 +18,11 @@ pub(super) fn parameters(manifest: &Manifest) -> String {
 
 /// The header's words and macros on the memory that the caller provides.
 pub(super) fn sizes(upper: &str, manifest: &Manifest) -> String {
-    let mut text = String::from(match manifest.pools.is_empty() {
-        true => "/* All of the model's RAM but the stack is one arena, which the caller owns. */\n",
-        false => {
-            "/* All of the model's RAM but the stack is an arena and these pools, which the caller owns. Each has the\n \
+    let mut text = String::from(if manifest.pools.is_empty() {
+        "/* All of the model's RAM but the stack is one arena, which the caller owns. */\n"
+    } else {
+        "/* All of the model's RAM but the stack is an arena and these pools, which the caller owns. Each has the\n \
              * arena's alignment. One of 0 bytes may be a null pointer. */\n"
-        }
     });
     text += &format!("#define {upper}_ARENA_BYTES {}\n#define {upper}_ARENA_ALIGNMENT 8\n", manifest.arena_bytes);
     for (pool, name) in manifest.pools.iter().zip(&names(manifest)[1..]) {
@@ -66,9 +65,12 @@ fn local(pool: usize) -> String {
 
 /// The first lines of a function that uses these buffers through [`argument`].
 pub(super) fn locals<'a>(manifest: &Manifest, buffers: impl Iterator<Item = &'a Buffer> + Clone) -> String {
-    let line = |(pool, name): (usize, &String)| match buffers.clone().filter_map(place).any(|(used, _)| used == pool) {
-        true => format!("    uint8_t *const {} = (uint8_t *){name};\n", local(pool)),
-        false => format!("    (void){name};\n"),
+    let line = |(pool, name): (usize, &String)| {
+        if buffers.clone().filter_map(place).any(|(used, _)| used == pool) {
+            format!("    uint8_t *const {} = (uint8_t *){name};\n", local(pool))
+        } else {
+            format!("    (void){name};\n")
+        }
     };
     names(manifest).iter().enumerate().map(line).collect()
 }

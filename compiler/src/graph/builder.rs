@@ -83,21 +83,35 @@ impl GraphBuilder {
         inputs: &[TensorId],
         element: impl Into<Element>,
     ) -> Result<TensorId, Error> {
-        let invalid = |problem: String| Error::InvalidGraph(format!("layer `{name}`: {problem}"));
-        let operands = self.find(inputs).map_err(invalid)?;
-        let Element { dtype, quantization } = element.into();
-        let tensor_type = TensorType { dtype, shape: shapes::infer(&op, &operands).map_err(invalid)? };
+        let added = self.node_or_problem(name, op, inputs, element.into());
+        added.map_err(|problem| Error::InvalidGraph(format!("layer `{name}`: {problem}")))
+    }
+
+    /// The same, for a caller that names the layer in its own way.
+    pub(crate) fn node_or_problem(
+        &mut self,
+        name: &str,
+        op: Op,
+        inputs: &[TensorId],
+        Element { dtype, quantization }: Element,
+    ) -> Result<TensorId, String> {
+        let operands = self.find(inputs)?;
+        let tensor_type = TensorType { dtype, shape: shapes::infer(&op, &operands)? };
         let output = Tensor { name: name.into(), tensor_type, quantization, value: None };
-        check(&output).and_then(|()| types::check_node(&op, &operands, &output)).map_err(invalid)?;
-        let node = Node { op, inputs: inputs.to_vec(), output: self.add(output)? };
+        check(&output)?;
+        types::check_node(&op, &operands, &output)?;
+        let output = self.add(output).map_err(|error| error.to_string())?;
+        let node = Node { op, inputs: inputs.to_vec(), output };
         let work = self.work.saturating_add(self.graph.work(&node));
         if work > MAX_WORK {
-            self.graph.tensors.pop().map(|tensor| self.names.remove(&tensor.name));
-            return Err(invalid(format!("the model is past the limit of {} multiplications", grouped(MAX_WORK))));
+            if let Some(tensor) = self.graph.tensors.pop() {
+                self.names.remove(&tensor.name);
+            }
+            return Err(format!("the model is past the limit of {} multiplications", grouped(MAX_WORK)));
         }
         self.work = work;
         self.graph.nodes.push(node);
-        Ok(self.graph.nodes[self.graph.nodes.len() - 1].output)
+        Ok(output)
     }
 
     /// Turns an input into a state. After a reset each of its elements is `initial`, and after each run it is `next`.

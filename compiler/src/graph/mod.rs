@@ -2,6 +2,7 @@
 //! shape and checks every rule as a node is added.
 
 mod builder;
+mod deviation;
 mod digest;
 mod layout;
 mod op;
@@ -17,6 +18,7 @@ use microrig_runtime::{Array, DType, TensorType};
 use serde::{Deserialize, Serialize};
 
 pub use self::builder::{GraphBuilder, MAX_NODES, MAX_RANK, MAX_WORK};
+pub(crate) use self::deviation::{Deviation, Deviations};
 pub use self::digest::LayerDigests;
 pub use self::layout::Layout;
 pub use self::op::{Activation, BinaryKind, Function, Op, PoolKind, ReduceKind, Relation};
@@ -183,6 +185,8 @@ pub struct Graph {
     rounding: Rounding,
     /// Whether it is a stage of a model that makes integers from floats, perhaps in another stage.
     pub(crate) feeds_integers: bool,
+    /// For each output of an imported model.
+    pub(crate) deviations: Vec<Deviations>,
 }
 
 impl Graph {
@@ -205,6 +209,12 @@ impl Graph {
     /// The same model with another rounding.
     pub fn with_rounding(self, rounding: Rounding) -> Self {
         Self { rounding, ..self }
+    }
+
+    /// A sentence on the layers before an output that differ on purpose from the model's usual interpreter, if any do.
+    #[doc(hidden)]
+    pub fn deliberate_difference(&self, output: usize) -> Option<String> {
+        self.deviations.get(output)?.sentence()
     }
 
     /// Whether a float that rounds differently might change an integer.

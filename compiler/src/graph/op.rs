@@ -64,7 +64,8 @@ pub enum BinaryKind {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant's text covers its fields")]
 pub enum Function {
-    /// The same real number, in the output's type and scale. With no scale, it is rounded toward 0 and held within 2^30.
+    /// The same real number, in the output's type and scale. With no scale it is a cast, as in C: an integer
+    /// wraps, and a float is rounded toward 0. A float that the type cannot hold gives 2^30 with its sign, and NaN -2^30.
     Convert,
     /// The number held within bounds.
     Clamp(Activation),
@@ -161,6 +162,10 @@ pub enum ReduceKind {
 }
 
 /// An operator. Images are `[batch, height, width, channels]`.
+///
+/// This is a stored format: a fuzz finding keeps its graph's operators as serde writes them. No variant or field, here or
+/// in the types that they hold, may be renamed or removed, and a new field needs `#[serde(default)]`.
+/// `tests/compiler/operators-format-1.json` pins them all.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant's text covers its fields")]
 pub enum Op {

@@ -9,6 +9,8 @@ use super::{Activation, BinaryKind, Function, Op, PoolKind, ReduceKind, Tensor, 
 const MAX_RESCALE: f64 = (1 << 22) as f64;
 /// The same for 16-bit values, and for 64-bit sums.
 const MAX_WIDE_RESCALE: f64 = (1 << 7) as f64;
+/// The same for the factor that brings a reciprocal root into its result's scale.
+const MAX_ROOT_FACTOR: f32 = (1 << 29) as f32;
 
 /// The rules on one tensor, whatever uses it.
 pub(super) fn check_tensor(tensor: &Tensor) -> Result<(), String> {
@@ -46,6 +48,7 @@ pub(super) fn check_stored(value: f32, tensor: &Tensor) -> Result<(), String> {
 pub(super) fn check_node(op: &Op, inputs: &[&Tensor], output: &Tensor) -> Result<(), String> {
     check_attributes(op, output)?;
     let data = if op.has_weights() || matches!(op, Op::Gather { .. }) { &inputs[..1] } else { inputs };
+    let data = if has_narrow_slopes(op, inputs) { &data[..1] } else { data };
     for input in &data[usize::from(*op == Op::Select)..] {
         require(input.quantization.as_ref().is_none_or(|quantization| quantization.scales.len() == 1), || {
             format!("`{}` has a scale for each channel, which only weights may", input.name)
@@ -64,6 +67,20 @@ pub(super) fn check_node(op: &Op, inputs: &[&Tensor], output: &Tensor) -> Result
     } else {
         Ok(())
     }
+}
+
+/// Whether this is a PReLU of `int16` with `int8` slopes, as TFLite has it.
+fn has_narrow_slopes(op: &Op, inputs: &[&Tensor]) -> bool {
+    matches!(op, Op::Binary { kind: BinaryKind::Prelu, .. })
+        && (inputs[0].dtype(), inputs[1].dtype()) == (DType::Int16, DType::Int8)
+        && inputs[1].quantization.as_ref().is_some_and(|quantization| quantization.scales.len() == 1)
+}
+
+/// Whether this is a softmax of `int8` whose probabilities fill the range of `int16`, as TFLite has it.
+fn is_widening_softmax(op: &Op, input: &Tensor, output: &Tensor) -> bool {
+    matches!(op, Op::Softmax { .. })
+        && (input.dtype(), output.dtype()) == (DType::Int8, DType::Int16)
+        && output.is_scaled_by(1.0 / 65536.0, -32768)
 }
 
 fn is_index(tensor: &Tensor) -> bool {
@@ -115,9 +132,7 @@ fn check_operand(op: &Op, input: &Tensor, output: &Tensor) -> Result<(), String>
         | Op::Store => is_same,
         Op::ArgMax { .. } => !is_index(input) && is_index(output),
         Op::Select => is_same && input.dtype() != DType::Int64,
-        Op::Compare(_) => {
-            input.quantization.is_none() && input.dtype() != DType::Int64 && output.dtype() == DType::Bool
-        }
+        Op::Compare(_) => input.quantization.is_none() && output.dtype() == DType::Bool,
         // Models work out indices with these.
         Op::Binary { kind: BinaryKind::Add | BinaryKind::Sub, activation: Activation::NONE }
             if input.dtype() == DType::Int32 =>
@@ -142,6 +157,7 @@ fn check_operand(op: &Op, input: &Tensor, output: &Tensor) -> Result<(), String>
             are_quantized
         }
         _ if input.dtype() == DType::Int16 => is_same && has_int16_kernel(op, input, output),
+        _ if is_widening_softmax(op, input, output) => return Ok(()),
         Op::LogSoftmax => is_same && input.dtype() == DType::Int8 && output.is_scaled_by(1.0 / 16.0, 127),
         Op::L2Normalize => is_same && output.is_scaled_by(1.0 / 128.0, limits(output.dtype())[0] + 128),
         _ => is_same,
@@ -161,6 +177,7 @@ fn has_int16_kernel(op: &Op, input: &Tensor, output: &Tensor) -> bool {
     let is_fraction = output.is_scaled_by(1.0 / 32768.0, 0);
     match op {
         Op::Map(Function::Logistic | Function::Tanh) => is_fraction && (1e-7..2.0).contains(&input.scale(0)),
+        Op::Map(Function::Rsqrt) => 1.0 / (input.scale(0).sqrt() * output.scale(0)) < MAX_ROOT_FACTOR,
         Op::Map(function) => matches!(function, Function::Clamp(_) | Function::Abs | Function::LeakyRelu { .. }),
         Op::Softmax { .. } => is_fraction,
         Op::LogSoftmax | Op::L2Normalize | Op::Resize { .. } => false,

@@ -199,16 +199,24 @@ fn scan(text: &str) -> Source<'_> {
         match token {
             Token::Word("extern") => is_extern = true,
             Token::Word(word) if depth == 0 => {
-                source.numbers.extend(number(&mut tokens).filter(|_| name == "define").map(|value| (word, value)));
+                if let Some(value) = number(&mut tokens)
+                    && name == "define"
+                {
+                    source.numbers.push((word, value));
+                }
                 name = word;
             }
             Token::Mark('(') => depth += 1,
             Token::Mark(')') => depth = depth.saturating_sub(1),
             Token::Mark('[') if depth == 0 => {
-                let size = number(&mut tokens).filter(|_| {
+                let mut size = number(&mut tokens);
+                if size.is_some() {
                     tokens.next();
-                    matches!(tokens.peek(), Some((_, Token::Mark(']'))))
-                });
+                    // The number only starts an expression.
+                    if !matches!(tokens.peek(), Some((_, Token::Mark(']')))) {
+                        size = None;
+                    }
+                }
                 // Two brackets open an attribute.
                 if !matches!(tokens.peek(), Some((_, Token::Mark('[')))) {
                     array = Some((name, size));
@@ -254,9 +262,10 @@ pub(super) fn model_in(text: &str, wanted: Option<&str>) -> Result<Option<Vec<u8
         None => super::is_model(&array.bytes),
     });
     if chosen.len() > 1 {
-        return Err(match chosen.iter().all(|array| array.name == chosen[0].name) {
-            true => format!("it defines `{}` more than once, and #if is not followed; keep one", chosen[0].name),
-            false => format!("it holds several models: {}; choose one as FILE:{}", names(&chosen), chosen[0].name),
+        return Err(if chosen.iter().all(|array| array.name == chosen[0].name) {
+            format!("it defines `{}` more than once, and #if is not followed; keep one", chosen[0].name)
+        } else {
+            format!("it holds several models: {}; choose one as FILE:{}", names(&chosen), chosen[0].name)
         });
     }
     let Some(Definition { name, size, bytes, flaw }) = chosen.pop() else {

@@ -5,18 +5,20 @@ use std::path::Path;
 use microrig_runtime::files::SAVED_MODEL_REMEDY;
 use microrig_sim::FileKind;
 
-use super::ModelSummary;
+use super::Refusal;
+use crate::Choice;
 
+const WANTED: &str = "a TFLite or ONNX model";
 const FROM_KERAS: &str = "convert it in Python: `open(\"model.tflite\", \"wb\").write(\
     tf.lite.TFLiteConverter.from_keras_model(keras.models.load_model(PATH)).convert())`";
 const FROM_PYTORCH: &str = "load it into its network, and convert it in Python: `torch.onnx.export(network.eval(), (sample,), \"model.onnx\")`";
 
 /// The cause and the remedy for a file that is no model of ours.
-pub(super) fn explain_foreign_file(path: &Path, bytes: &[u8]) -> String {
+pub(super) fn explain_foreign_file(path: &Path, bytes: &[u8]) -> Refusal {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let named = (path.file_name() == Some("saved_model.pb".as_ref())).then_some(FileKind::SavedModel);
     let Some(kind) = FileKind::of(bytes).or(named) else {
-        return match extension.as_str() {
+        let problem = match extension.as_str() {
             _ if bytes.iter().all(|byte| *byte == 0) => "the file holds only zeros; copy or download it again",
             "tflite" | "onnx" if bytes.len() < 8 => "the model is truncated; export or download it again",
             "c" | "cc" | "cpp" | "cxx" | "h" | "hh" | "hpp" | "inc" | "ino" => {
@@ -27,8 +29,8 @@ pub(super) fn explain_foreign_file(path: &Path, bytes: &[u8]) -> String {
                  `tf.compat.v1.lite.TFLiteConverter.from_frozen_graph`"
             }
             _ => "this is not a TFLite or ONNX model; give a .tflite or .onnx file, or one as a C array",
-        }
-        .into();
+        };
+        return problem.to_string().into();
     };
     let remedy = match kind {
         FileKind::Hdf5 | FileKind::Keras => FROM_KERAS,
@@ -36,22 +38,10 @@ pub(super) fn explain_foreign_file(path: &Path, bytes: &[u8]) -> String {
         FileKind::PyTorch | FileKind::Safetensors => FROM_PYTORCH,
         FileKind::Pickle => "load it in Python, and convert it to ONNX (scikit-learn's models with skl2onnx)",
         FileKind::Code => "run it with `call` or `exec`",
-        FileKind::Npy | FileKind::Npz | FileKind::Png | FileKind::Jpeg => "give it with --input",
+        FileKind::Npy | FileKind::Npz | FileKind::Png | FileKind::Jpeg => {
+            return Refusal::mended_by(Choice::Inputs, kind.refusal(WANTED, "give it to a model"));
+        }
         _ => "give a .tflite or .onnx file",
     };
-    kind.refusal("a TFLite or ONNX model", remedy)
-}
-
-/// The cause and the remedy, if a model's layers have been replaced by a program for an accelerator. It keeps
-/// the list of operators in the importer's own `refusal`.
-pub(super) fn accelerator(summary: &ModelSummary, refusal: &str) -> Option<String> {
-    let known = [("`ethos-u`", "an Ethos-U NPU", "Vela"), ("`edgetpu-custom-op`", "an Edge TPU", "edgetpu_compiler")];
-    let (_, device, compiler) =
-        known.iter().find(|(name, ..)| summary.operators.iter().any(|operator| operator.name.contains(name)))?;
-    let others = refusal.lines().filter(|line| line.starts_with("  "));
-    Some(format!(
-        "the model is compiled for {device}, which microrig does not simulate; give the file that {compiler} was \
-         given. Unsupported here:{}",
-        others.flat_map(|line| ["\n", line]).collect::<String>()
-    ))
+    kind.refusal(WANTED, remedy).into()
 }

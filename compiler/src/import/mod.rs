@@ -15,14 +15,38 @@ use microrig_runtime::{counted, files};
 use microrig_sim::{FileKind, decode_text};
 use serde::Serialize;
 
-pub use self::half::widen as widen_halves;
 pub use self::onnx::onnx_tensor;
 pub use self::options::Options;
-use crate::Error;
 use crate::graph::{Graph, Node, Tensor, TensorId};
+use crate::{Choice, Error};
 
 /// What was read from a file, or what is wrong with the file.
 type Read<T> = Result<T, String>;
+
+/// What is wrong with a file, and the user's choice that would mend it, if there is one.
+struct Refusal {
+    problem: String,
+    choice: Option<Choice>,
+}
+
+impl Refusal {
+    fn mended_by(choice: Choice, problem: String) -> Self {
+        Self { problem, choice: Some(choice) }
+    }
+
+    fn in_path(self, path: &Path) -> Error {
+        match self.choice {
+            Some(choice) => Error::Choice { file: path.display().to_string(), problem: self.problem, choice },
+            None => in_path(path, self.problem),
+        }
+    }
+}
+
+impl From<String> for Refusal {
+    fn from(problem: String) -> Self {
+        Self { problem, choice: None }
+    }
+}
 
 /// The most operands or results of one operator, and the most inputs or outputs of a model.
 const MAX_LIST: usize = 1024;
@@ -32,25 +56,41 @@ pub fn supported_operators() -> [Vec<&'static str>; 2] {
     [tflite::SUPPORTED, onnx::SUPPORTED].map(|names| names.split(' ').collect())
 }
 
+/// The operator that holds a program for an accelerator, that device, and the compiler that makes such models.
+const ACCELERATORS: &[(&str, &str, &str)] = &[
+    ("custom operator `ethos-u`", "an Ethos-U NPU", "Vela"),
+    ("custom operator `edgetpu-custom-op`", "an Edge TPU", "edgetpu_compiler"),
+];
+/// How to export a model without these operators.
+const HINTS: &[(&[&str], &str)] = &[
+    (&["WHILE", "custom operator `FlexTensorListReserve`"], "Give Keras's LSTM and GRU layers `unroll=True`."),
+    (&["DynamicQuantizeLinear"], "Quantize the model with `quantize_static`."),
+    (&["custom operator `TFLM_DECODE`"], "Give the model as it was before its weights were compressed."),
+];
+
 /// Fails with a list of all of these operators, if there are any.
 fn refuse_unsupported(names: impl Iterator<Item = String>) -> Read<()> {
     let mut counts = BTreeMap::<String, u64>::new();
-    names.for_each(|name| *counts.entry(name).or_default() += 1);
+    for name in names {
+        *counts.entry(name).or_default() += 1;
+    }
+    if counts.is_empty() {
+        return Ok(());
+    }
     let list: String =
         counts.iter().map(|(name, count)| format!("\n  {name} ({})", counted(*count, "layer"))).collect();
-    let hints = [
-        (&["WHILE", "FlexTensorListReserve"][..], "Give Keras's LSTM and GRU layers `unroll=True`."),
-        (&["DynamicQuantizeLinear"], "Quantize the model with `quantize_static`."),
-    ];
-    let is_met = |names: &[&str]| names.iter().any(|name| list.contains(name));
-    let hints: String = hints.iter().filter(|(names, _)| is_met(names)).map(|(_, hint)| format!("\n{hint}")).collect();
-    match list.is_empty() {
-        true => Ok(()),
-        false => Err(format!(
-            "the model uses unsupported operators:{list}{hints}\nReplace them, or cut the model before them; docs/operators.md lists \
-             the supported ones"
-        )),
+    if let Some((_, device, compiler)) = ACCELERATORS.iter().find(|(operator, ..)| counts.contains_key(*operator)) {
+        return Err(format!(
+            "the model is compiled for {device}, which microrig does not simulate; give the file that {compiler} was \
+             given. Unsupported here:{list}"
+        ));
     }
+    let hints = HINTS.iter().filter(|(operators, _)| operators.iter().any(|name| counts.contains_key(*name)));
+    let hints: String = hints.map(|(_, hint)| format!("\n{hint}")).collect();
+    Err(format!(
+        "the model uses unsupported operators:{list}{hints}\nReplace them, or cut the model before them; \
+         docs/operators.md lists the supported ones"
+    ))
 }
 
 /// A tensor as the model file states it.
@@ -171,14 +211,9 @@ pub fn parse_with(path: &Path, bytes: &[u8], options: &Options) -> Result<Graph,
     let graph = in_file(path, bytes, |model| match model {
         Model::Tflite(model) => tflite::import(&name, &model.signature(options.signature.as_deref())?, options),
         Model::Onnx(_) if options.signature.is_some() => {
-            Err("only TFLite models have signatures; leave out --signature".into())
+            Err(Refusal::mended_by(Choice::Signature, "only TFLite models have signatures; do not choose one".into()))
         }
         Model::Onnx(model) => onnx::import(&name, &model, folder, options),
-    });
-    let graph = graph.map_err(|error| {
-        let problem =
-            summarize(path, bytes).ok().and_then(|summary| foreign::accelerator(&summary, &error.to_string()));
-        problem.map_or(error, |problem| in_path(path, problem))
     })?;
     Ok(options.rounding.into_iter().fold(graph, Graph::with_rounding))
 }
@@ -186,8 +221,8 @@ pub fn parse_with(path: &Path, bytes: &[u8], options: &Options) -> Result<Graph,
 /// Describes a model from its bytes.
 pub fn summarize(path: impl AsRef<Path>, bytes: &[u8]) -> Result<ModelSummary, Error> {
     in_file(path.as_ref(), bytes, |model| match model {
-        Model::Tflite(model) => tflite::summarize(&model),
-        Model::Onnx(model) => onnx::summarize(&model),
+        Model::Tflite(model) => Ok(tflite::summarize(&model)?),
+        Model::Onnx(model) => Ok(onnx::summarize(&model)?),
     })
 }
 
@@ -201,14 +236,14 @@ fn is_model(bytes: &[u8]) -> bool {
     tflite::is_model(bytes) || onnx::is_model(bytes)
 }
 
-fn in_file<T>(path: &Path, bytes: &[u8], read: impl FnOnce(Model) -> Read<T>) -> Result<T, Error> {
+fn in_file<T>(path: &Path, bytes: &[u8], read: impl FnOnce(Model) -> Result<T, Refusal>) -> Result<T, Error> {
     let array = array_in(path, bytes, None)?;
     let model = match array.as_deref().unwrap_or(bytes) {
         bytes if tflite::is_model(bytes) => tflite::Model::read(bytes).map(Model::Tflite),
         bytes if onnx::is_model(bytes) => onnx::Model::read(bytes).map(Model::Onnx),
-        bytes => Err(foreign::explain_foreign_file(path, bytes)),
+        bytes => return Err(foreign::explain_foreign_file(path, bytes).in_path(path)),
     };
-    model.and_then(read).map_err(|problem| in_path(path, problem))
+    model.map_err(Refusal::from).and_then(read).map_err(|refusal| refusal.in_path(path))
 }
 
 /// The model in a file, if that is C source.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Read;
+use super::Refusal;
+use crate::Choice;
 use crate::graph::Rounding;
 
 /// How to read a model.
@@ -28,9 +29,9 @@ impl Options {
         &self,
         stated: &[(&str, Vec<Option<usize>>)],
         stored: impl Fn(usize, usize) -> Option<usize>,
-    ) -> Read<Vec<Vec<usize>>> {
+    ) -> Result<Vec<Vec<usize>>, Refusal> {
         if let Some(name) = self.shapes.keys().find(|name| stated.iter().all(|(own, _)| own != name)) {
-            return Err(format!("a shape is given for `{name}`, which is not an input; `inspect` lists them"));
+            return Err(format!("a shape is given for `{name}`, which is not an input; `inspect` lists them").into());
         }
         let mut with_open_batch = stated.iter().filter(|(_, shape)| shape.first() == Some(&None));
         let batch = with_open_batch.find_map(|(name, _)| self.shapes.get(*name)?.first()).map_or(1, |batch| *batch);
@@ -40,21 +41,20 @@ impl Options {
                     size.or_else(|| if axis == 0 { Some(batch) } else { stored(input, axis) })
                 };
                 return open.iter().enumerate().map(size).collect::<Option<_>>().ok_or_else(|| {
-                    format!(
-                        "input `{name}` is {}, with an axis of unknown size; give its shape with --shape",
-                        open_shape(open)
-                    )
+                    let open = open_shape(open);
+                    let problem = format!("input `{name}` is {open}, with an axis of unknown size; give its shape");
+                    Refusal::mended_by(Choice::Shape, problem)
                 });
             };
-            match given.len() == open.len()
-                && open.iter().zip(given).all(|(fixed, size)| fixed.is_none_or(|fixed| fixed == *size))
-            {
-                true => Ok(given.clone()),
-                false => Err(format!(
-                    "input `{name}` is {}, and cannot be {given:?}; change only the sizes marked ?",
-                    open_shape(open)
-                )),
+            let fits = given.len() == open.len()
+                && open.iter().zip(given).all(|(fixed, size)| fixed.is_none_or(|fixed| fixed == *size));
+            if !fits {
+                let open = open_shape(open);
+                let problem =
+                    format!("input `{name}` is {open}, and cannot be {given:?}; change only the sizes marked ?");
+                return Err(problem.into());
             }
+            Ok(given.clone())
         };
         stated.iter().enumerate().map(shape).collect()
     }

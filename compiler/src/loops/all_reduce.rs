@@ -128,7 +128,9 @@ impl Pass {
         let (AllReduce { group, predicate, terms, others, combined }, cores) = (reduce, f.cores());
         let slots: Vec<_> = terms.iter().map(|term| self.slots(f, term.var)).collect();
         let store = |f: &mut Builder, value: fn(&Term) -> &Expr| {
-            terms.iter().zip(&slots).for_each(|(term, slots)| f.store(*slots, Expr::Core, value(term).clone()))
+            for (term, slots) in terms.iter().zip(&slots) {
+                f.store(*slots, Expr::Core, value(term).clone());
+            }
         };
         if must_wait {
             f.barrier();
@@ -138,7 +140,9 @@ impl Pass {
 
         let leader = f.value("leader", if group >= cores { 0.into() } else { Expr::Core / group * group });
         let end = if cores.is_multiple_of(group) { &leader + group } else { (&leader + group).min(cores) };
-        terms.iter().zip(&slots).for_each(|(term, slots)| f.update(term.var, |_| slots.at(&leader)));
+        for (term, slots) in terms.iter().zip(&slots) {
+            f.update(term.var, |_| slots.at(&leader));
+        }
         f.range("member", leader + 1, end, |f, member| {
             let loads = others.iter().zip(&slots).map(|(var, slots)| Stmt::Let { var: *var, value: slots.at(&member) });
             f.function.body.extend(loads);
@@ -161,7 +165,9 @@ fn assign_simultaneously(f: &mut Builder, mut values: Vec<(Var, Expr)>) {
     for (var, value) in values.iter_mut().skip(1) {
         *value = f.value(&format!("next_{}", f.function.vars[var.0].name), value.clone());
     }
-    values.into_iter().for_each(|(var, value)| f.update(var, |_| value));
+    for (var, value) in values {
+        f.update(var, |_| value);
+    }
 }
 
 #[cfg(test)]

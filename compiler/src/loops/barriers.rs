@@ -26,7 +26,9 @@ fn check_body(function: &Function, body: &[Stmt], common: &mut BTreeSet<Var>, by
     body.iter().try_for_each(|statement| match statement {
         Stmt::For { var, start, end, body, .. } => {
             let is_alike = is_common(start, common) && is_common(end, common);
-            common.extend(is_alike.then_some(*var));
+            if is_alike {
+                common.insert(*var);
+            }
             check_body(function, body, common, by_all && is_alike)
         }
         Stmt::If { condition, bodies } => {

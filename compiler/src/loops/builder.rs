@@ -136,7 +136,9 @@ impl Builder {
 
     /// One core has none to wait for.
     pub fn barrier(&mut self) {
-        self.function.body.extend((self.cores() > 1).then_some(Stmt::Barrier));
+        if self.cores() > 1 {
+            self.function.body.push(Stmt::Barrier);
+        }
     }
 
     /// Runs the body if an integer is not 0.

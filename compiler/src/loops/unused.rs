@@ -19,9 +19,16 @@ impl Uses {
             Expr::Core => self.core = true,
             Expr::Var(var) => self.vars.extend([*var]),
             Expr::Load(buffer, index) | Expr::LoadFour(buffer, index) => self.note_element(*buffer, index),
-            Expr::Binary(_, left, right) => [left, right].into_iter().for_each(|operand| self.note(operand)),
+            Expr::Binary(_, left, right) => {
+                self.note(left);
+                self.note(right);
+            }
             Expr::ToFloat(value) => self.note(value),
-            Expr::Call(_, arguments) => arguments.iter().for_each(|argument| self.note(argument)),
+            Expr::Call(_, arguments) => {
+                for argument in arguments {
+                    self.note(argument);
+                }
+            }
         }
     }
 
@@ -48,21 +55,29 @@ impl Uses {
                 self.note(end);
             }
             Stmt::If { condition, bodies } => {
-                bodies.iter_mut().for_each(|body| self.sweep(body));
+                for body in bodies.iter_mut() {
+                    self.sweep(body);
+                }
                 if bodies.iter().all(Vec::is_empty) {
                     return false;
                 }
                 self.note(condition);
             }
-            Stmt::Call { arguments, .. } => arguments.iter().for_each(|argument| match argument {
-                Argument::Int(value) => self.note(value),
-                Argument::Span { buffer, first, .. } => self.note_element(*buffer, first),
-            }),
+            Stmt::Call { arguments, .. } => {
+                for argument in arguments.iter() {
+                    match argument {
+                        Argument::Int(value) => self.note(value),
+                        Argument::Span { buffer, first, .. } => self.note_element(*buffer, first),
+                    }
+                }
+            }
             Stmt::Barrier => {}
             Stmt::AllReduce(AllReduce { predicate, terms, combined, .. }) => {
                 self.vars.extend(terms.iter().map(|term| term.var));
                 let given = terms.iter().flat_map(|term| [&term.value, &term.identity]);
-                given.chain(&*combined).chain([&*predicate]).for_each(|value| self.note(value));
+                for value in given.chain(&*combined).chain([&*predicate]) {
+                    self.note(value);
+                }
             }
             Stmt::Let { var, .. } if !self.vars.contains(var) => return false,
             Stmt::Declare { view, .. } if !self.buffers.contains(view) => return false,

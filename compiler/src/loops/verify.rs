@@ -77,7 +77,9 @@ impl Verifier<'_> {
                     self.typed(condition, Type::Int, "a condition", &scope)?;
                     // The condition may be what keeps an index in bounds, so no variable's range is known here.
                     let mut inner = scope.clone();
-                    inner.vars.values_mut().for_each(|value| *value = None);
+                    for value in inner.vars.values_mut() {
+                        *value = None;
+                    }
                     bodies.iter().try_for_each(|body| self.body(body, inner.clone()))?;
                 }
                 Stmt::Call { name, arguments } => {
@@ -133,7 +135,9 @@ impl Verifier<'_> {
         }
         self.typed(predicate, Type::Int, "a predicate", &scope)?;
         // As with a condition, the predicate may be what keeps an index in bounds.
-        scope.vars.values_mut().for_each(|value| *value = None);
+        for value in scope.vars.values_mut() {
+            *value = None;
+        }
         for term in terms {
             [&term.value, &term.identity].into_iter().try_for_each(|value| self.assignment(term.var, value, &scope))?;
         }

@@ -4,7 +4,7 @@ use microrig_runtime::DType;
 
 use super::Lowering;
 use super::fixed_point::{Multiplier, dequantize, finish, quantize};
-use super::kernels::{IF_LESS, IF_NEGATIVE, NARROW, POW, QUOTIENT, WIDEN};
+use super::kernels::{IF_LESS, IF_NEGATIVE, POW, QUOTIENT, WIDEN, WRAP};
 use super::nests::{broadcast_strides, walk};
 use crate::graph::{Activation, BinaryKind, Rounding, Tensor};
 use crate::loops::{Builder, Expr};
@@ -16,7 +16,7 @@ pub(super) fn binary(step: &mut Lowering, kind: BinaryKind, activation: Activati
     walk(&mut step.f, shape, [&strides[0], &strides[1], &strides[2]], &mut |f, [at_a, at_b, at]| {
         if result.dtype() == DType::Int32 {
             let exact = plain(f, kind, WIDEN.call([a.at(at_a)]), WIDEN.call([b.at(at_b)]));
-            return f.store(output, at, NARROW.call([exact]));
+            return f.store(output, at, WRAP.call([exact]));
         }
         let value = combine(f, kind, rounding, [(left, a.at(at_a)), (right, b.at(at_b))], result);
         f.store(output, at, finish(value, activation, result));

@@ -18,6 +18,7 @@ kernels! {
     RESCALE_WIDE = mr_rescale_wide(Wide, Int, Int) -> Int;
     WIDEN = mr_widen(Int) -> Wide;
     NARROW = mr_narrow(Wide) -> Int;
+    WRAP = mr_wrap(Wide) -> Int;
     WIDE_TO_FLOAT = mr_wide_to_float(Wide) -> Float;
     SHIFT_ROUNDING = mr_shift_rounding(Int, Int) -> Int;
     SHIFT_HALF_UP = mr_shift_half_up(Int, Int) -> Int;
@@ -29,7 +30,9 @@ kernels! {
     IF_FLOAT_LESS = mr_if_fless(Float, Float, Int, Int) -> Int;
     IS_BELOW = mr_is_below(Float, Float) -> Int;
     IS_AT_MOST = mr_is_at_most(Float, Float) -> Int;
+    IS_WIDE_BELOW = mr_is_wide_below(Wide, Wide) -> Int;
     TRUNCATE = mr_truncate(Float) -> Int;
+    TRUNCATE_WIDE = mr_truncate_wide(Float) -> Wide;
     IF_NEGATIVE = mr_if_negative(Float, Float, Float) -> Float;
 
     ABS = mr_abs(Float) -> Float;
@@ -49,6 +52,7 @@ kernels! {
     HEADROOM = mr_headroom(Int) -> Int;
     RECIPROCAL = mr_reciprocal(Int, Int) -> Int;
     PROBABILITY = mr_probability(Int, Int, Int) -> Int;
+    WIDE_PROBABILITY = mr_wide_probability(Int, Int, Int) -> Int;
     FRACTION = mr_fraction(Int, Int) -> Int;
     QUOTIENT = mr_quotient(Int, Int, Int, Int) -> Int;
     LOG_FIXED = mr_log_fixed(Int) -> Int;

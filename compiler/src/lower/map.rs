@@ -15,7 +15,7 @@ pub(super) fn map(step: &mut Lowering, function: Function) {
     let rounding = step.graph.rounding();
     let is_linear =
         matches!(function, Function::Convert | Function::Clamp(_) | Function::Abs | Function::LeakyRelu { .. });
-    let is_root = function == Function::Rsqrt && rounding != Rounding::Float;
+    let is_root = function == Function::Rsqrt && (rounding != Rounding::Float || source.dtype() == DType::Int16);
     let table = match source.dtype() {
         _ if is_linear || is_root => None,
         DType::Float32 => None,
@@ -31,12 +31,13 @@ pub(super) fn map(step: &mut Lowering, function: Function) {
             }
             Some(results) => results.at(stored - limits(source.dtype())[0]),
             None if result.quantization.is_none() && !result.dtype().is_float() => {
-                let narrow = match Type::of(source.dtype()) {
-                    Type::Float => k::TRUNCATE.call([stored]),
-                    Type::Wide => k::NARROW.call([stored]),
-                    Type::Int => stored.max(-1 << 30).min(1 << 30),
-                };
-                if result.dtype() == DType::Int64 { k::WIDEN.call([narrow]) } else { narrow }
+                match (Type::of(source.dtype()), Type::of(result.dtype())) {
+                    (Type::Float, Type::Wide) => k::TRUNCATE_WIDE.call([stored]),
+                    (Type::Float, _) => k::TRUNCATE.call([stored]),
+                    (Type::Wide, _) => k::WRAP.call([stored]),
+                    (Type::Int, Type::Wide) => k::WIDEN.call([stored]),
+                    (Type::Int, _) => stored,
+                }
             }
             None => {
                 let x = f.value("x", stored - source.zero_point());
@@ -56,7 +57,10 @@ fn computed(function: Function, rounding: Rounding, x: Expr, source: &Tensor, re
         (Type::Wide, _) => k::WIDE_TO_FLOAT.call([x]),
         (Type::Int, true) => dequantize(x, source),
         _ if is_copy => x,
-        _ if rounding == Rounding::Float => quantize(rounding, of_float(function, dequantize(x, source)), result),
+        // Only a root of 16 bits comes here with that rounding, and it has only the fixed-point formula.
+        _ if rounding == Rounding::Float && function != Function::Rsqrt => {
+            quantize(rounding, of_float(function, dequantize(x, source)), result)
+        }
         _ => of_integer(function, rounding, x, source, result),
     }
 }
@@ -104,7 +108,8 @@ fn of_integer(function: Function, rounding: Rounding, x: Expr, source: &Tensor, 
             let factor =
                 1.0 / (f64::from(source.scale(0)).sqrt() * f64::from(result.scale(0))) / f64::from(1 << ROOT_BITS);
             // The root of 0 saturates upward, and that of a negative number downward.
-            let saturated = k::IF_LESS.call([x.clone(), 0.into(), (-256).into(), 256.into()]);
+            let beyond = 1 << (8 * result.dtype().bytes());
+            let saturated = k::IF_LESS.call([x.clone(), 0.into(), Expr::Int(-beyond), Expr::Int(beyond)]);
             k::IF_LESS.call([x, 1.into(), saturated, Multiplier::new(factor.min(512.0)).rounded(rounding, root)])
         }
         _ => times(1.0, x),
@@ -120,9 +125,10 @@ fn sigmoid(f: &mut Builder, is_tanh: bool, knots: Buffer, x: Expr, source: &Tens
     let distance = f.value("distance", x.clone().max(Expr::from(0) - &x).min(255 * span));
     let knot = f.value("knot", &distance / span);
     let between = knots.at(&knot) * span + (distance - &knot * span) * (knots.at(&knot + 1) - knots.at(&knot));
-    let (size, mirror, shift) = match is_tanh {
-        true => (between - (1 << 23), -1, 8),
-        false => (k::IF_LESS.call([knot, 255.into(), between, (65534 * span).into()]), (1 << 25) - 1, 10),
+    let (size, mirror, shift) = if is_tanh {
+        (between - (1 << 23), -1, 8)
+    } else {
+        (k::IF_LESS.call([knot, 255.into(), between, (65534 * span).into()]), (1 << 25) - 1, 10)
     };
     let size = f.value("size", size);
     k::SHIFT_HALF_UP.call([k::IF_LESS.call([x, 0.into(), Expr::from(mirror) - &size, size]), shift.into()])

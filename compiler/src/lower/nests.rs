@@ -94,7 +94,9 @@ impl<const N: usize> Nest<N> {
     /// Runs this core's share of the iterations.
     pub fn spread(&self, f: &mut Builder, body: &mut dyn FnMut(&mut Builder, [Expr; N])) {
         let mut axes: Vec<_> = self.sizes().into_iter().map(|size| ("i", Axis::new(size, LOOP_COST))).collect();
-        axes.last_mut().into_iter().for_each(|(_, innermost)| innermost.cost = ELEMENT_COST);
+        if let Some((_, innermost)) = axes.last_mut() {
+            innermost.cost = ELEMENT_COST;
+        }
         let parts = f.divide(&axes);
         self.run(f, &parts, body);
     }

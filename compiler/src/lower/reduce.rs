@@ -13,9 +13,10 @@ use crate::loops::{Builder, Expr, Part, Term, Type};
 
 /// What no element is beyond, so that any is taken in its place but a NaN.
 pub(super) fn furthest(tensor: &Tensor, is_highest: bool) -> Expr {
-    match tensor.dtype().is_float() {
-        true => [f32::NEG_INFINITY, f32::INFINITY][usize::from(is_highest)].into(),
-        false => limits(tensor.dtype())[usize::from(is_highest)].into(),
+    if tensor.dtype().is_float() {
+        [f32::NEG_INFINITY, f32::INFINITY][usize::from(is_highest)].into()
+    } else {
+        limits(tensor.dtype())[usize::from(is_highest)].into()
     }
 }
 
@@ -59,9 +60,10 @@ pub(super) fn reduce(step: &mut Lowering, kind: ReduceKind, axes: &[usize]) {
         ReduceKind::Mean | ReduceKind::Sum => total + other,
     };
     each_result(step, (Technique::SplitReduce, rows), &results, |f, [first, at], member| {
-        let (name, identity, zero_point) = match adds {
-            true => ("sum", Expr::zero(Type::of(source.dtype())), source.zero_point()),
-            false => ("best", furthest(source, kind == ReduceKind::Min), 0),
+        let (name, identity, zero_point) = if adds {
+            ("sum", Expr::zero(Type::of(source.dtype())), source.zero_point())
+        } else {
+            ("best", furthest(source, kind == ReduceKind::Min), 0)
         };
         let total = f.variable(name, identity.clone());
         let mut parts: Vec<_> = sizes.iter().copied().map(Part::whole).collect();

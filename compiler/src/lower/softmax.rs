@@ -55,8 +55,10 @@ fn fixed_sum(f: &mut Builder, member: &Member, power: impl FnOnce(&Expr) -> Expr
 pub(super) fn softmax(step: &mut Lowering, beta: f32) {
     let ((source, input), (result, output)) = (step.input(0, "input"), step.output());
     let (buffers, distance) = ([input, output], f64::from(beta) * f64::from(source.scale(0)));
+    let (steps, kernel) =
+        if result.dtype() == DType::Int16 { (65536.0, &k::WIDE_PROBABILITY) } else { (256.0, &k::PROBABILITY) };
     let has_formula =
-        step.graph.rounding() != Rounding::Float && result.is_scaled_by(1.0 / 256.0, limits(result.dtype())[0]);
+        step.graph.rounding() != Rounding::Float && result.is_scaled_by(1.0 / steps, limits(result.dtype())[0]);
     match source.dtype() {
         DType::Float32 => rows(step, buffers, |f, input, output, member| {
             let largest = largest_of(f, input, member);
@@ -79,7 +81,7 @@ pub(super) fn softmax(step: &mut Lowering, beta: f32) {
                     let headroom = f.value("headroom", k::HEADROOM.call([sum.clone()]));
                     let reciprocal = f.value("reciprocal", k::RECIPROCAL.call([sum, headroom.clone()]));
                     f.each("i", &member.part, |f, i| {
-                        let probability = k::PROBABILITY.call([power(&i), reciprocal, headroom]);
+                        let probability = kernel.call([power(&i), reciprocal, headroom]);
                         f.store(output, i, probability + result.zero_point())
                     });
                 });

@@ -55,9 +55,10 @@ impl Teams {
         let part = Part::new(f, "own", Axis::new(length, 1), size, rank.clone(), false);
         f.repeat("round", self.rounds(), |f, round| {
             let row = team * self.rounds() + round;
-            let (is_active, row) = match self.count * size == cores && rows.is_multiple_of(self.count) {
-                true => (Expr::Int(1), row),
-                false => (f.value("is_active", row.clone().below(rows)), row.min(rows - 1)),
+            let (is_active, row) = if self.count * size == cores && rows.is_multiple_of(self.count) {
+                (Expr::Int(1), row)
+            } else {
+                (f.value("is_active", row.clone().below(rows)), row.min(rows - 1))
             };
             let row = f.value("row", if rows == 1 { 0.into() } else { row });
             body(f, row, &Member { part: part.only_if(&is_active), length, size, rank, is_active })
@@ -76,8 +77,12 @@ impl Lowering<'_> {
             return None;
         }
         self.uses(technique);
-        self.techniques.extend((teams.count > 1).then_some(Technique::SeveralTeams));
-        self.techniques.extend((teams.rounds() > 1).then_some(Technique::TeamRounds));
+        if teams.count > 1 {
+            self.uses(Technique::SeveralTeams);
+        }
+        if teams.rounds() > 1 {
+            self.uses(Technique::TeamRounds);
+        }
         Some(teams)
     }
 }

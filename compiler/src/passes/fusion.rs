@@ -13,8 +13,12 @@ const MAX_FUSED_PADDING: usize = 1024;
 /// For each result that one operand of one layer uses and nothing else does, the position of the node that makes it.
 fn private_results(graph: &Graph) -> BTreeMap<TensorId, usize> {
     let mut uses = vec![0usize; graph.tensors().len()];
-    graph.nodes().iter().flat_map(|node| &node.inputs).for_each(|id| uses[id.index()] += 1);
-    graph.outputs().iter().for_each(|id| uses[id.index()] += 2);
+    for id in graph.nodes().iter().flat_map(|node| &node.inputs) {
+        uses[id.index()] += 1;
+    }
+    for id in graph.outputs().iter() {
+        uses[id.index()] += 2;
+    }
     let results = graph.nodes().iter().enumerate().map(|(position, node)| (node.output, position));
     results.filter(|(id, _)| uses[id.index()] == 1).collect()
 }

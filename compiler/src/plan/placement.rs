@@ -106,7 +106,9 @@ fn planning_problem(manifest: &Manifest, needs: &[Needs]) -> (Problem, Vec<Optio
             lifetimes.entry(request).or_insert((time, time)).1 = time;
         }
     }
-    lifetimes.into_iter().for_each(|(request, (first, last))| requests[request].live = first..=last);
+    for (request, (first, last)) in lifetimes {
+        requests[request].live = first..=last;
+    }
 
     for (step, needs) in manifest.steps.iter().zip(needs) {
         for request in step.buffers().filter_map(|buffer| request_of[buffer]) {

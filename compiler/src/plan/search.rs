@@ -59,7 +59,9 @@ fn place_requests(problem: &Problem, capacities: &[u64]) -> (Places, u64) {
 fn live_bytes(problem: &Problem) -> impl Fn(usize) -> u64 {
     let totals = |mut events: Vec<(usize, u64)>| {
         events.sort_unstable();
-        (1..events.len()).for_each(|index| events[index].1 += events[index - 1].1);
+        for index in 1..events.len() {
+            events[index].1 += events[index - 1].1;
+        }
         events
     };
     let sized = problem.requests.iter().map(|request| (&request.live, request.bytes.min(MAX_BYTES)));
@@ -128,7 +130,9 @@ impl<'a> Search<'a> {
         for weight in weights {
             let places =
                 self.first_fit_sorted_by(|index| (Reverse(weight(&self.items[index])), self.items[index].first));
-            places.iter().for_each(|places| self.consider(places));
+            if let Some(places) = &places {
+                self.consider(places);
+            }
         }
     }
 
@@ -193,6 +197,8 @@ fn spaced_ranks(keys: &[impl Ord]) -> Vec<u64> {
     let mut order: Vec<_> = (0..keys.len()).collect();
     order.sort_by_key(|index| &keys[*index]);
     let mut turns = vec![0; keys.len()];
-    (1..).zip(order).for_each(|(rank, index)| turns[index] = rank << 8);
+    for (rank, index) in (1..).zip(order) {
+        turns[index] = rank << 8;
+    }
     turns
 }

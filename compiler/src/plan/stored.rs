@@ -89,7 +89,10 @@ impl Plan {
     pub fn from_json(text: &str, origin: &str) -> Result<Self, Error> {
         let text = text.trim_start_matches('\u{feff}');
         let damaged = |error: serde_json::Error| {
-            Error::file(origin, format_args!("this is not a memory plan ({error}); start from what --emit-plan writes"))
+            Error::file(
+                origin,
+                format_args!("this is not a memory plan ({error}); start from a plan that microrig wrote"),
+            )
         };
         // The version comes first: a newer file's unknown keys are not the user's mistake.
         let Version { format } = serde_json::from_str(text).map_err(damaged)?;

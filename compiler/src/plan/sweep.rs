@@ -59,9 +59,10 @@ impl Space {
         let below = self.blocks.range(..start).next_back().map_or(usize::MAX, |(_, (_, last))| *last);
         let ceiling = if self.capacity == UNBOUNDED { 0 } else { usize::MAX };
         let above = self.blocks.get(&end).map_or(ceiling, |(_, last)| *last);
-        let offset = match above > below {
-            true => (end - item.bytes) / item.alignment * item.alignment,
-            false => start.next_multiple_of(item.alignment),
+        let offset = if above > below {
+            (end - item.bytes) / item.alignment * item.alignment
+        } else {
+            start.next_multiple_of(item.alignment)
         };
         self.gaps.remove(&(size, start));
         let rests = [(offset - start, start), (end - offset - item.bytes, offset + item.bytes)];

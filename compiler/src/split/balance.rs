@@ -4,7 +4,9 @@
 pub(super) fn cuts(costs: &[u64], runs: usize) -> Vec<usize> {
     let (count, runs) = (costs.len(), runs.min(costs.len()));
     let mut sums = vec![0u128];
-    costs.iter().for_each(|cost| sums.push(sums[sums.len() - 1] + u128::from(*cost)));
+    for cost in costs {
+        sums.push(sums[sums.len() - 1] + u128::from(*cost));
+    }
     // Where the last `runs` runs begin, if each is as long as the limit allows.
     let earliest =
         |limit: u128, runs: usize| (0..runs).fold(count, |end, _| sums.partition_point(|sum| sum + limit < sums[end]));

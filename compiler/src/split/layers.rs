@@ -16,10 +16,14 @@ pub(super) struct Layers<'a> {
 /// For each tensor, whether one of these depends on it.
 fn needed_by(graph: &Graph, results: impl Iterator<Item = TensorId>) -> Vec<bool> {
     let mut is_needed = vec![false; graph.tensors().len()];
-    results.for_each(|id| is_needed[id.index()] = true);
+    for id in results {
+        is_needed[id.index()] = true;
+    }
     for node in graph.nodes().iter().rev() {
         if is_needed[node.output.index()] {
-            node.inputs.iter().for_each(|id| is_needed[id.index()] = true);
+            for id in &node.inputs {
+                is_needed[id.index()] = true;
+            }
         }
     }
     is_needed
@@ -33,9 +37,13 @@ impl<'a> Layers<'a> {
         let (mut places, mut first_reader) = (vec![None; for_outputs.len()], vec![None; for_outputs.len()]);
         for (place, node) in line.iter().enumerate().rev() {
             places[node.output.index()] = Some(place);
-            node.inputs.iter().for_each(|id| first_reader[id.index()] = Some(place));
+            for id in &node.inputs {
+                first_reader[id.index()] = Some(place);
+            }
         }
-        graph.states().iter().for_each(|state| places[state.tensor.index()] = first_reader[state.tensor.index()]);
+        for state in graph.states().iter() {
+            places[state.tensor.index()] = first_reader[state.tensor.index()];
+        }
         for node in graph.nodes().iter().filter(|node| for_states[node.output.index()]) {
             let earliest = node.inputs.iter().filter_map(|id| places[id.index()]).max();
             places[node.output.index()].get_or_insert(earliest.unwrap_or(0));
@@ -65,7 +73,9 @@ impl<'a> Layers<'a> {
             }
         }
         let mut ties = vec![0; self.line.len() + 1];
-        spans.values().for_each(|&[first, last]| ties[first] = ties[first].max(last));
+        for &[first, last] in spans.values() {
+            ties[first] = ties[first].max(last);
+        }
         ties
     }
 
@@ -74,7 +84,9 @@ impl<'a> Layers<'a> {
     pub fn units(&self, costs: &BTreeMap<String, u64>) -> Vec<(usize, u64)> {
         let cost = |node: &Node| costs.get(&self.graph[node.output].name).copied().unwrap_or(0);
         let mut totals = vec![0u64; self.line.len() + 1];
-        self.placed().for_each(|(node, place)| totals[place] = totals[place].saturating_add(cost(node)));
+        for (node, place) in self.placed() {
+            totals[place] = totals[place].saturating_add(cost(node));
+        }
         let last_step = self.line.iter().rposition(|node| cost(node) > 0).unwrap_or(0);
         let (mut units, mut sum, mut tied) = (Vec::new(), 0u64, 0);
         for (place, (total, tie)) in totals.into_iter().zip(self.ties()).enumerate() {

@@ -39,13 +39,19 @@ pub fn split(model: &Graph, stages: usize, cycles: Option<&BTreeMap<String, u64>
     .unzip();
     let cuts: Vec<_> = balance::cuts(&costs, stages).into_iter().map(|unit| ends[unit - 1]).collect();
     let mut members = vec![Vec::new(); cuts.len() + 1];
-    layers.placed().for_each(|(node, place)| members[cuts.partition_point(|cut| *cut <= place)].push(node));
+    for (node, place) in layers.placed() {
+        members[cuts.partition_point(|cut| *cut <= place)].push(node);
+    }
 
     let mut last_reader = vec![None; model.tensors().len()];
     for (stage, nodes) in members.iter().enumerate() {
-        nodes.iter().flat_map(|node| &node.inputs).for_each(|id| last_reader[id.index()] = Some(stage));
+        for id in nodes.iter().flat_map(|node| &node.inputs) {
+            last_reader[id.index()] = Some(stage);
+        }
     }
-    model.outputs().iter().for_each(|id| last_reader[id.index()] = Some(usize::MAX));
+    for id in model.outputs().iter() {
+        last_reader[id.index()] = Some(usize::MAX);
+    }
     let stages = members.iter().enumerate().map(|(stage, nodes)| extract(model, stage, nodes, &last_reader));
     Ok(Split { model: model.clone(), stages: stages.collect::<Result<_, _>>()? })
 }

@@ -3,7 +3,7 @@
 use microrig_compiler::import::{parse, summarize};
 
 use crate::tflite::Field::{Absent, Int};
-use crate::tflite::{FLOAT32, INT8, INT32, Model};
+use crate::tflite::{FLOAT32, Field, INT8, INT32, Model};
 
 const ADD: i32 = 0;
 const MAX_POOL_2D: i32 = 17;
@@ -16,9 +16,11 @@ const SHAPE: i32 = 77;
 const PACK: i32 = 83;
 const WHILE: i32 = 119;
 const STRING: i32 = 5;
+const POOL_OPTIONS: Field = Int(5);
+const STRIDED_SLICE_OPTIONS: Field = Int(32);
 
 #[track_caller]
-fn refusal(bytes: &[u8]) -> String {
+pub fn refusal(bytes: &[u8]) -> String {
     let message = parse("odd.tflite", bytes).unwrap_err().to_string();
     assert!(message.starts_with("odd.tflite: "), "{message}");
     message
@@ -28,7 +30,7 @@ fn refusal(bytes: &[u8]) -> String {
 fn pool(input: &[i32], element: i32, stride: i32) -> Vec<u8> {
     let mut model = Model::default();
     let (x, y) = (model.tensor("x", element, input), model.tensor("y", element, &[9, 9]));
-    model.operator(MAX_POOL_2D, &[x], y, &[Int(1), Int(stride), Int(stride), Int(2), Int(2)]);
+    model.operator(MAX_POOL_2D, &[x], y, &[POOL_OPTIONS, Int(1), Int(stride), Int(stride), Int(2), Int(2)]);
     model.finish(&[x], &[y])
 }
 
@@ -47,7 +49,12 @@ fn a_flatten_that_computes_its_batch_size_is_folded() {
         ([0, 1].map(|value| model.constant(INT32, &[1], &[value])), model.constant(INT32, &[], &[-1]));
     let y = model.tensor("y", FLOAT32, &[1, 1]);
     model.operator(SHAPE, &[x], shape, &[]);
-    model.operator(STRIDED_SLICE, &[shape, zero, one, one], batch, &[Absent, Absent, Absent, Absent, Int(1)]);
+    model.operator(
+        STRIDED_SLICE,
+        &[shape, zero, one, one],
+        batch,
+        &[STRIDED_SLICE_OPTIONS, Absent, Absent, Absent, Absent, Int(1)],
+    );
     model.operator(PACK, &[batch, rest], sizes, &[]);
     model.operator(RESHAPE, &[x, sizes], y, &[]);
     let graph = parse("flatten.tflite", &model.finish(&[x], &[y])).unwrap();
@@ -106,7 +113,9 @@ fn a_foreign_file_is_named_for_what_it_is() {
         (b"\x7fELF....", "compiled code"),
         (b"just some text", "not a TFLite or ONNX model"),
     ];
-    cases.iter().for_each(|(bytes, cause)| assert!(refusal(bytes).contains(cause), "{}", refusal(bytes)));
+    for (bytes, cause) in &cases {
+        assert!(refusal(bytes).contains(cause), "{}", refusal(bytes));
+    }
 }
 
 #[test]
@@ -155,5 +164,7 @@ fn a_graph_that_makes_no_sense_is_refused_with_the_cause() {
         (Model::default().finish(&[], &[]), "no outputs"),
         (Model::default().finish(&[7], &[]), "no tensor 7"),
     ];
-    cases.iter().for_each(|(bytes, cause)| assert!(refusal(bytes).contains(cause), "{}", refusal(bytes)));
+    for (bytes, cause) in &cases {
+        assert!(refusal(bytes).contains(cause), "{}", refusal(bytes));
+    }
 }

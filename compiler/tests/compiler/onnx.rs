@@ -3,43 +3,43 @@
 use microrig_compiler::graph::Rounding;
 use microrig_compiler::import::{self, Options};
 
-const FLOAT: i64 = 1;
-const INT64: i64 = 7;
-const FLOAT16: i64 = 10;
+pub const FLOAT: i64 = 1;
+pub const INT64: i64 = 7;
+pub const FLOAT16: i64 = 10;
 
-fn varint(value: i64) -> Vec<u8> {
+pub fn varint(value: i64) -> Vec<u8> {
     let digits = (0..10).take_while(|at| *at == 0 || value as u64 >> (7 * at) != 0);
     digits
         .map(|at| (value as u64 >> (7 * at)) as u8 & 127 | u8::from(at < 9 && value as u64 >> (7 * at + 7) != 0) << 7)
         .collect()
 }
 
-fn integer(field: i64, value: i64) -> Vec<u8> {
+pub fn integer(field: i64, value: i64) -> Vec<u8> {
     [varint(field << 3), varint(value)].concat()
 }
 
-fn bytes(field: i64, value: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn bytes(field: i64, value: impl AsRef<[u8]>) -> Vec<u8> {
     [varint(field << 3 | 2), varint(value.as_ref().len() as i64), value.as_ref().into()].concat()
 }
 
 /// A size of -1 is left open.
-fn input(name: &str, element: i64, shape: &[i64]) -> Vec<u8> {
+pub fn input(name: &str, element: i64, shape: &[i64]) -> Vec<u8> {
     let axes = shape.iter().flat_map(|size| bytes(1, if *size < 0 { bytes(2, "n") } else { integer(1, *size) }));
     let tensor_type = [integer(1, element), bytes(2, axes.collect::<Vec<_>>())].concat();
     bytes(11, [bytes(1, name), bytes(2, bytes(1, tensor_type))].concat())
 }
 
-fn constant(name: &str, element: i64, shape: &[i64], rest: Vec<u8>) -> Vec<u8> {
+pub fn constant(name: &str, element: i64, shape: &[i64], rest: Vec<u8>) -> Vec<u8> {
     let sizes = shape.iter().flat_map(|size| integer(1, *size)).collect();
     bytes(5, [sizes, integer(2, element), bytes(8, name), rest].concat())
 }
 
-fn list(name: &str, values: &[i64]) -> Vec<u8> {
+pub fn list(name: &str, values: &[i64]) -> Vec<u8> {
     constant(name, INT64, &[values.len() as i64], values.iter().flat_map(|value| integer(7, *value)).collect())
 }
 
 /// From a line such as `Add x b -> y`, with integer attributes.
-fn node(line: &str, attributes: &[(&str, i64)]) -> Vec<u8> {
+pub fn node(line: &str, attributes: &[(&str, i64)]) -> Vec<u8> {
     let (words, outputs) = line.split_once(" -> ").unwrap();
     let (op, inputs) = words.split_once(' ').unwrap();
     let (domain, op) = op.rsplit_once('.').unwrap_or(("", op));
@@ -51,17 +51,17 @@ fn node(line: &str, attributes: &[(&str, i64)]) -> Vec<u8> {
 }
 
 /// A model of these parts, whose output is `y`.
-fn model(opset: i64, parts: &[Vec<u8>]) -> Vec<u8> {
+pub fn model(opset: i64, parts: &[Vec<u8>]) -> Vec<u8> {
     [integer(1, 9), bytes(7, [parts.concat(), bytes(12, bytes(1, "y"))].concat()), bytes(8, integer(2, opset))].concat()
 }
 
 /// The same, with the input `x` of four floats, and nodes that have no attributes.
-fn simple(lines: &[&str], others: &[Vec<u8>]) -> Vec<u8> {
+pub fn simple(lines: &[&str], others: &[Vec<u8>]) -> Vec<u8> {
     model(17, &[input("x", FLOAT, &[4]), lines.iter().flat_map(|line| node(line, &[])).collect(), others.concat()])
 }
 
 #[track_caller]
-fn refusal(file: &[u8]) -> String {
+pub fn refusal(file: &[u8]) -> String {
     let message = import::parse("odd.onnx", file).unwrap_err().to_string();
     assert!(message.starts_with("odd.onnx: "), "{message}");
     message
@@ -115,7 +115,7 @@ fn a_graph_that_makes_no_sense_is_refused_with_the_cause() {
         (model(17, &[input("x", FLOAT, &[4]), node("Relu x -> y", &[("novelty", 1)])]), "attribute `novelty`"),
         (model(9, &[input("x", FLOAT, &[4]), node("Relu x -> y", &[])]), "operator set 9"),
         (of(FLOAT, &[1 << 40, 1 << 40]), "1 GiB"),
-        (of(FLOAT, &[-1, 3, -1]), "--shape"),
+        (of(FLOAT, &[-1, 3, -1]), "axis of unknown size; give its shape"),
         (
             model(
                 17,
@@ -126,14 +126,18 @@ fn a_graph_that_makes_no_sense_is_refused_with_the_cause() {
         (of(FLOAT16, &[4]), "float16"),
         (of(INT64, &[4]), "cast that to float32"),
     ];
-    cases.iter().for_each(|(file, cause)| assert!(refusal(file).contains(cause), "{}", refusal(file)));
+    for (file, cause) in &cases {
+        assert!(refusal(file).contains(cause), "{}", refusal(file));
+    }
 }
 
 #[test]
 fn a_file_cut_anywhere_is_refused() {
     let whole = simple(&["Add x w -> y"], &[constant("w", FLOAT, &[4], bytes(9, [0; 16]))]);
     import::parse("odd.onnx", &whole).unwrap();
-    (3..whole.len()).for_each(|length| assert!(refusal(&whole[..length]).contains("truncated"), "{length}"));
+    for length in 3..whole.len() {
+        assert!(refusal(&whole[..length]).contains("truncated"), "{length}");
+    }
 }
 
 #[test]
@@ -162,7 +166,9 @@ fn weights_in_another_file_are_read_only_from_the_models_folder() {
     let folder = top.path().join("model");
     std::fs::create_dir(&folder).unwrap();
     let weights: Vec<u8> = [9.0f32, 1.0, 2.0, 3.0, 4.0].iter().flat_map(|value| value.to_le_bytes()).collect();
-    [folder.join("w.data"), top.path().join("outside")].iter().for_each(|path| std::fs::write(path, &weights).unwrap());
+    for path in [folder.join("w.data"), top.path().join("outside")].iter() {
+        std::fs::write(path, &weights).unwrap();
+    }
     std::fs::write(folder.join("short"), &weights[..19]).unwrap();
     std::os::unix::fs::symlink("../outside", folder.join("link")).unwrap();
     let load = |location: &str| {

@@ -45,7 +45,9 @@ fn checked_search(problem: &Problem) -> Plan {
 
 fn at(problem: &Problem, offsets: &[u64]) -> Plan {
     let mut plan = Plan::default();
-    problem.requests.iter().zip(offsets).for_each(|(request, offset)| plan.place(request, ARENA, *offset));
+    for (request, offset) in problem.requests.iter().zip(offsets) {
+        plan.place(request, ARENA, *offset);
+    }
     plan
 }
 
@@ -105,7 +107,9 @@ fn tangle(seed: u64) -> Problem {
 
 #[test]
 fn the_search_gives_the_same_plan_each_time() {
-    (0..10).map(tangle).for_each(|problem| assert_eq!(checked_search(&problem), search(&problem)));
+    for problem in (0..10).map(tangle) {
+        assert_eq!(checked_search(&problem), search(&problem));
+    }
 }
 
 #[test]

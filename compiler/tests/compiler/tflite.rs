@@ -6,6 +6,7 @@ pub enum Field {
     Int(i32),
     Bytes(Vec<u8>),
     Ints(Vec<i32>),
+    Longs(Vec<i64>),
     Table(Vec<Field>),
     Tables(Vec<Vec<Field>>),
 }
@@ -43,11 +44,14 @@ fn write_table(file: &mut Vec<u8>, from: usize, fields: &[Field]) {
             Absent | Int(_) => {}
             Bytes(bytes) => vector(bytes.len(), bytes.clone()),
             Ints(values) => vector(values.len(), values.iter().flat_map(|value| value.to_le_bytes()).collect()),
+            Longs(values) => vector(values.len(), values.iter().flat_map(|value| value.to_le_bytes()).collect()),
             Table(fields) => write_table(file, at, fields),
             Tables(tables) => {
                 vector(tables.len(), vec![0; 4 * tables.len()]);
                 let first = file.len() - 4 * tables.len();
-                tables.iter().enumerate().for_each(|(index, fields)| write_table(file, first + 4 * index, fields));
+                for (index, fields) in tables.iter().enumerate() {
+                    write_table(file, first + 4 * index, fields);
+                }
             }
         }
     }
@@ -63,6 +67,7 @@ pub struct Model {
     buffers: Vec<Vec<Field>>,
     codes: Vec<Vec<Field>>,
     operators: Vec<Vec<Field>>,
+    pub metadata: Vec<Vec<Field>>,
 }
 
 impl Model {
@@ -79,6 +84,14 @@ impl Model {
         index
     }
 
+    /// Sets a field of a tensor, by its number in the schema.
+    pub fn set(&mut self, tensor: i32, number: usize, field: Field) {
+        let fields = &mut self.tensors[tensor as usize];
+        fields.resize(fields.len().max(number + 1), Absent);
+        fields[number] = field;
+    }
+
+    /// The options are their number in the schema's union, and then their fields.
     pub fn operator(&mut self, code: i32, inputs: &[i32], output: i32, options: &[Field]) -> i32 {
         let kind = vec![Int(code.min(127)), Bytes("ethos-u".into()), Absent, Int(code)];
         let index = self.codes.iter().position(|known| *known == kind).unwrap_or(self.codes.len());
@@ -86,10 +99,12 @@ impl Model {
             Int(index as i32),
             Ints(inputs.into()),
             Ints(vec![output]),
-            Absent,
-            Table(options.into()),
+            options.first().cloned().unwrap_or(Absent),
+            Table(options.iter().skip(1).cloned().collect()),
         ]);
-        self.codes.extend((index == self.codes.len()).then_some(kind));
+        if index == self.codes.len() {
+            self.codes.push(kind);
+        }
         output
     }
 
@@ -105,6 +120,8 @@ impl Model {
                 Tables(vec![graph]),
                 Absent,
                 Tables([vec![Vec::new()], self.buffers].concat()),
+                Absent,
+                Tables(self.metadata),
             ],
         );
         file

@@ -14,7 +14,9 @@ use crate::{Failure, Outcome, Target};
 fn random_bytes(key: [u64; 3], length: usize) -> Vec<u8> {
     let mut stream = Random::keyed(&key);
     let mut bytes = vec![0; length.next_multiple_of(8)];
-    bytes.chunks_exact_mut(8).for_each(|word| word.copy_from_slice(&stream.bits().to_le_bytes()));
+    for word in bytes.chunks_exact_mut(8) {
+        word.copy_from_slice(&stream.bits().to_le_bytes());
+    }
     bytes.truncate(length);
     bytes
 }
@@ -48,14 +50,18 @@ impl Tally {
         self.digest = self.digest.wrapping_add(hash);
         self.cases += 1;
         self.ran += u64::from(outcome.reached_oracle);
-        outcome.coverage.into_iter().for_each(|key| *self.coverage.entry(key).or_default() += 1);
+        for key in outcome.coverage {
+            *self.coverage.entry(key).or_default() += 1;
+        }
         self.failures.extend(outcome.failure.map(|failure| (index, failure)));
     }
 
     pub fn add(&mut self, other: Self) {
         (self.cases, self.ran) = (self.cases + other.cases, self.ran + other.ran);
         self.digest = self.digest.wrapping_add(other.digest);
-        other.coverage.into_iter().for_each(|(key, cases)| *self.coverage.entry(key).or_default() += cases);
+        for (key, cases) in other.coverage {
+            *self.coverage.entry(key).or_default() += cases;
+        }
         self.failures.extend(other.failures);
     }
 

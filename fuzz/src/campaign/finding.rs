@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::cases::Tally;
 use super::protocol::{Request, Setback};
 use super::worker::{HANG, Launcher, Worker};
-use crate::{Error, Failure, Outcome, Subject};
+use crate::{Error, Failure, Obstacle, Outcome, Subject};
 
 const FORMAT: u32 = 1;
 /// The file among a finding's attachments that has their hashes.
@@ -40,10 +40,10 @@ pub fn crashed(failure: Failure) -> Outcome {
 /// Fails now, and not with the first finding hours later, if the folder cannot be made or written.
 pub fn check_folder(folder: &Path) -> Result<(), Error> {
     let nearest = folder.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(Path::new("."));
-    let problem = |error| format!("findings cannot be saved there ({error}); choose another folder with --findings");
-    Ok(tempfile::tempfile_in(nearest)
-        .map(drop)
-        .map_err(|error| microrig_runtime::Error::file(folder, problem(error)))?)
+    tempfile::tempfile_in(nearest).map(drop).map_err(|error| {
+        let problem = format!("{}: findings cannot be saved there ({error})", folder.display());
+        Error::Obstacle(Obstacle::UnwritableFindings, problem)
+    })
 }
 
 impl Saved {
@@ -104,7 +104,7 @@ impl Saved {
                 let failure = match worker.ask::<Outcome>(&Request::Judge(candidates[position].clone())) {
                     Ok(outcome) => outcome.failure,
                     Err(Setback::Crashed(failure)) => Some(failure),
-                    Err(Setback::Refused { .. }) => None,
+                    Err(Setback::Refused { .. } | Setback::Obstacle(..)) => None,
                     Err(Setback::Halted) => return,
                 };
                 spent +=
@@ -148,18 +148,17 @@ impl Saved {
 /// `is_trusted`.
 pub fn replay(path: &Path, launcher: &Launcher, is_trusted: bool) -> Result<report::Campaign, Error> {
     let mut saved = Saved::read(path)?;
-    if let Subject::Graph(settings) = &saved.target
-        && let Some(command) = settings.foreign_command(&saved.case).filter(|_| !is_trusted)
+    if !is_trusted
+        && let Subject::Graph(settings) = &saved.target
+        && let Some(command) = settings.foreign_command(&saved.case)
     {
-        let problem = format!("this finding runs `{command}`; if you trust that command, add --trust");
-        return Err(microrig_runtime::Error::file(path, problem).into());
+        let problem = format!("{}: this finding runs `{command}`", path.display());
+        return Err(Error::Obstacle(Obstacle::UntrustedCommand, problem));
     }
     let (subject, seed, index) = (saved.target.clone(), saved.seed, saved.index);
     let mut worker = Worker::new(launcher, &subject, &|| false);
-    let case = match saved.case.is_null() {
-        true => worker.ask(&Request::Generate { seed, index }),
-        false => Ok(saved.case.clone()),
-    };
+    let case =
+        if saved.case.is_null() { worker.ask(&Request::Generate { seed, index }) } else { Ok(saved.case.clone()) };
     let outcome = match case.and_then(|case| worker.ask(&Request::Judge(case))) {
         Ok(outcome) => outcome,
         Err(Setback::Crashed(failure)) => crashed(failure),

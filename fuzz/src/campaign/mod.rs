@@ -98,6 +98,7 @@ impl Campaign {
     /// What `merge` needs to know of this shard, if it is one.
     pub fn shard_record(&self) -> Option<ShardRecord> {
         let subject = serde_json::to_vec(&self.subject).expect("settings are plain data");
+        // The names of these settings are part of the stored report.
         let length = match self.length {
             Length::Cases(cases) => {
                 vec![("--cases", cases.to_string()), (STOP_AT_FIRST, self.stop_at_first.to_string())]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Failure;
+use crate::{Failure, Obstacle};
 
 /// Starts each answer, to tell it from whatever the code under test prints.
 pub const ANSWER_MARK: &str = "microrig-answer ";
@@ -43,13 +43,18 @@ pub enum Setback {
     Crashed(Failure),
     /// The cases cannot be run at all.
     Refused { message: String, is_the_machines: bool },
+    /// The same, where another setting would help.
+    Obstacle(Obstacle, String),
     /// The campaign is stopping.
     Halted,
 }
 
 impl From<crate::Error> for Setback {
     fn from(error: crate::Error) -> Self {
-        Self::Refused { message: error.to_string(), is_the_machines: error.is_the_machines() }
+        match error {
+            crate::Error::Obstacle(obstacle, message) => Self::Obstacle(obstacle, message),
+            _ => Self::Refused { message: error.to_string(), is_the_machines: error.is_the_machines() },
+        }
     }
 }
 
@@ -58,6 +63,7 @@ impl From<Setback> for crate::Error {
         match setback {
             Setback::Refused { message, is_the_machines: false } => Self::Input(message),
             Setback::Refused { message, is_the_machines: true } => Self::Machine(message),
+            Setback::Obstacle(obstacle, message) => Self::Obstacle(obstacle, message),
             Setback::Crashed(failure) => {
                 Self::Machine(format!("a worker failed outside any case: {}", failure.message))
             }

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use super::protocol::{ANSWER_MARK, EXIT_OUT_OF_MEMORY, Limits, Request, Setback};
-use crate::{Error, Failure, Subject};
+use crate::{Error, Failure, Obstacle, Subject};
 
 /// The signature of a case that does not end.
 pub const HANG: &str = "hang";
@@ -116,11 +116,12 @@ impl<'a> Worker<'a> {
 
     /// Starts the process, unless it is running.
     pub fn ready(&mut self) -> Result<Limits, Setback> {
-        if let Some(limits) = self.limits.filter(|_| self.process.is_some()) {
+        if let Some(limits) = self.limits
+            && self.process.is_some()
+        {
             return Ok(limits);
         }
-        let unstarted =
-            |error| Error::Machine(format!("cannot start a worker ({error}); check TMPDIR, or lower --jobs"));
+        let unstarted = |error| Error::Obstacle(Obstacle::NoWorker, format!("cannot start a worker ({error})"));
         self.process = Some(Process::start(self.launcher).map_err(unstarted)?);
         match self.exchange(self.subject, STARTING_PATIENCE) {
             Ok(limits) => Ok(*self.limits.insert(limits)),

@@ -98,7 +98,9 @@ impl Object {
             is_function,
         });
         part.bytes.splice(..0, vec![0; padding]);
-        part.relocations.iter_mut().for_each(|relocation| relocation.offset += padding as u64);
+        for relocation in &mut part.relocations {
+            relocation.offset += padding as u64;
+        }
         self.parts.push(part);
     }
 
@@ -111,7 +113,9 @@ impl Object {
             (strings.len() - name.len() - 1) as u64
         };
         let mut symbols = vec![0; 8 + 2 * word];
-        self.symbols.iter().for_each(|symbol| symbols.extend(symbol_entry(symbol, intern(&symbol.name), word)));
+        for symbol in &self.symbols {
+            symbols.extend(symbol_entry(symbol, intern(&symbol.name), word));
+        }
 
         let header_bytes = 40 + 3 * word;
         let (mut file, mut headers) = (vec![0; header_bytes], vec![0; 16 + 6 * word]);

@@ -104,7 +104,9 @@ impl Model {
             let quantization = quantization.clone();
             ids.push(match source {
                 Source::Input(Value(value)) => {
-                    inputs.extend(self.states.iter().all(|[state, _]| *state != index).then(|| value.clone()));
+                    if self.states.iter().all(|[state, _]| *state != index) {
+                        inputs.push(value.clone());
+                    }
                     builder.input(name, value.tensor_type().clone(), quantization)?
                 }
                 Source::Constant(Value(value)) => builder.constant(name, value.clone(), quantization)?,
@@ -149,7 +151,9 @@ impl Model {
         let mut is_kept: Vec<_> = (0..self.tensors.len()).map(|index| roots.contains(&index)).collect();
         for (index, tensor) in self.tensors.iter().enumerate().rev() {
             if is_kept[index] {
-                tensor.operands().iter().for_each(|operand| is_kept[*operand] = true);
+                for operand in tensor.operands().iter() {
+                    is_kept[*operand] = true;
+                }
             }
         }
         let kept = self.tensors.iter().zip(&is_kept).filter(|(_, is_kept)| **is_kept);
@@ -167,10 +171,14 @@ impl Model {
     pub fn rewired(mut self, change: impl Fn(usize) -> usize) -> Self {
         for tensor in &mut self.tensors {
             if let Source::Layer { operands, .. } = &mut tensor.source {
-                operands.iter_mut().for_each(|operand| *operand = change(*operand));
+                for operand in operands.iter_mut() {
+                    *operand = change(*operand);
+                }
             }
         }
-        self.outputs.iter_mut().chain(self.states.as_flattened_mut()).for_each(|tensor| *tensor = change(*tensor));
+        for tensor in self.outputs.iter_mut().chain(self.states.as_flattened_mut()) {
+            *tensor = change(*tensor);
+        }
         self
     }
 }

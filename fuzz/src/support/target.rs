@@ -23,12 +23,37 @@ pub enum Error {
     /// A worker process cannot be started, or the machine lacks something that it needs.
     #[error("{0}")]
     Machine(String),
+    /// Something that the user can get past with another setting.
+    #[error("{1}")]
+    Obstacle(Obstacle, String),
+}
+
+/// What stops a campaign or a replay, where the remedy is a setting. The program knows how those are given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Obstacle {
+    /// A worker process cannot be started.
+    NoWorker,
+    /// The graph target has chosen clang, and the machine lacks it.
+    NoClang,
+    /// The folder for findings cannot be written.
+    UnwritableFindings,
+    /// A finding would run a command that nobody has said to trust.
+    UntrustedCommand,
+    /// Two functions have no output to compare.
+    NothingToCompare,
+    /// A function has no input to search.
+    NoInputs,
 }
 
 impl Error {
     /// Whether the machine lacks something, as opposed to a file or a flag being wrong.
     pub fn is_the_machines(&self) -> bool {
-        matches!(self, Self::Machine(_) | Self::Compiler(microrig_compiler::Error::MissingTool { .. }))
+        matches!(
+            self,
+            Self::Machine(_)
+                | Self::Obstacle(Obstacle::NoWorker | Obstacle::NoClang, _)
+                | Self::Compiler(microrig_compiler::Error::MissingTool { .. })
+        )
     }
 }
 

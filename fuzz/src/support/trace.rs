@@ -39,7 +39,9 @@ impl Trace {
     }
 
     pub fn bytes(&mut self, bytes: impl AsRef<[u8]>) {
-        bytes.as_ref().iter().for_each(|byte| self.number(u64::from(*byte)));
+        for byte in bytes.as_ref().iter() {
+            self.number(u64::from(*byte));
+        }
     }
 
     pub fn cover(&mut self, kind: &'static str, name: &str) {

@@ -1,7 +1,7 @@
 //! Turns what the bench found into a case's outcome.
 
 use microrig_golden::report::{Comparison, Run};
-use microrig_runtime::{Array, files};
+use microrig_runtime::{Array, TensorType, files};
 use microrig_sim::FaultKind;
 
 use crate::{Failure, Outcome};
@@ -22,8 +22,9 @@ pub(crate) fn judge(checked: &microrig_golden::Outcome) -> Outcome {
     }
 }
 
-fn element_type(tensor_type: &str) -> &str {
-    tensor_type.split('[').next().unwrap_or_default()
+/// A report stores a layer's type in the notation that [`TensorType`] reads.
+fn element_type(tensor_type: &str) -> String {
+    tensor_type.parse().map(|own: TensorType| own.dtype.to_string()).unwrap_or_default()
 }
 
 /// Which NaN comes of two is for the compiler to choose, so all count as one.
@@ -41,10 +42,10 @@ fn failure(run: &Run) -> Option<Failure> {
     let layer = run.layers.last().filter(|layer| layer.verdict == run.verdict);
     let layer = layer.map(|layer| format!(" in {} {}", element_type(&layer.tensor_type), layer.op));
     if let Some(fault) = &run.fault {
-        // A generated function's name and lines differ from one graph to the next.
-        let line = fault.source.as_ref().or(fault.function.as_ref()).filter(|_| run.layers.is_empty());
-        // Nor does it matter where in its loop a function was stopped.
-        let line = line.filter(|_| fault.kind != FaultKind::InstructionLimit);
+        // A generated function's name and lines differ from one graph to the next. Nor does it matter where in its loop
+        // a function was stopped.
+        let is_telling = run.layers.is_empty() && fault.kind != FaultKind::InstructionLimit;
+        let line = if is_telling { fault.source.as_ref().or(fault.function.as_ref()) } else { None };
         let place = layer.or(line.map(|line| format!(" at {line}"))).unwrap_or_default();
         return Some(Failure::new(format!("{}{place}", fault.kind), fault.to_string()));
     }

@@ -1,4 +1,5 @@
-//! Why outside values may honestly differ from ours: another rounding of integers, or a float that jumped.
+//! Why outside values may honestly differ from ours: another rounding of integers, a place where we differ on purpose,
+//! or a float that jumped.
 
 use microrig_compiler::graph::{Graph, Node, Op, Rounding};
 use microrig_runtime::{Array, Error};
@@ -32,10 +33,13 @@ impl Bench {
         if let Some(sentence) = self.other_arithmetic(reference, &outside)? {
             return Ok(Some(sentence));
         }
-        match yardsticks.iter().find(|yardstick| yardstick.name == mismatch.tensor) {
-            Some(missed) => self.jump(reference, missed.output, missed.values, &evidence.actual[missed.output]),
-            None => Ok(None),
+        let Some(missed) = yardsticks.iter().find(|yardstick| yardstick.name == mismatch.tensor) else {
+            return Ok(None);
+        };
+        if let Some(sentence) = reference.graph.deliberate_difference(missed.output) {
+            return Ok(Some(sentence));
         }
+        self.jump(reference, missed.output, missed.values, &evidence.actual[missed.output])
     }
 
     /// How the reference could round to give all these outputs, each with its position, if it can.

@@ -5,7 +5,8 @@ use microrig_runtime::DType;
 use ndarray::{ArrayD, Zip};
 
 use super::fixed_functions::quotient;
-use super::integer::{as_index, steps, stored};
+use super::integer::{steps, stored};
+use super::scales::have_one_scale;
 use super::{Computed, Operand, single};
 
 fn apply(kind: BinaryKind, a: f64, b: f64) -> f64 {
@@ -32,12 +33,12 @@ pub(super) fn binary(a: &Operand, b: &Operand, kind: BinaryKind, activation: Act
     let (plain, unit) = (|| centred(&|x, y| apply(kind, x, y)), f64::from(output.scale(0)));
     let (picks, product) = (matches!(kind, BinaryKind::Max | BinaryKind::Min), a.factor(a.scale() * b.scale() / unit));
     let computed = match kind {
-        _ if picks && a.tensor.is_stored_like(output) && b.tensor.is_stored_like(output) => Computed::exact(plain()),
+        _ if picks && have_one_scale(a.tensor, output) && have_one_scale(b.tensor, output) => Computed::exact(plain()),
         // The rounding of the logarithm is magnified by the exponent's size.
         BinaryKind::Pow => {
             Computed::within_of(8.0, &centred(&|x, y| x.powf(y) * (2.0 + (y * x.abs().ln()).abs().min(128.0))), plain())
         }
-        _ if a.tensor.dtype() == DType::Int32 => Computed::exact(plain().mapv(as_index)),
+        _ if a.tensor.dtype() == DType::Int32 => Computed::exact(plain().mapv(|exact| (exact as i64 as i32).into())),
         _ if a.is_float() => Computed::rounded_once(plain()),
         _ if picks || a.rounds_in_floats() => {
             Computed::exact(pairs([a.real(), b.real()], &|x, y| steps(apply(kind, x, y), Rounding::Float, output)))

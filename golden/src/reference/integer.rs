@@ -60,11 +60,6 @@ pub(super) fn whole(value: f64, rounding: Rounding) -> f64 {
     }
 }
 
-/// An integer with no scale: rounded toward 0, and held within 2^30. A NaN gives the lowest.
-pub(super) fn as_index(value: f64) -> f64 {
-    if value.is_nan() { -2f64.powi(30) } else { value.trunc().clamp(-2f64.powi(30), 2f64.powi(30)) }
-}
-
 /// A real number in steps of the output's scale, worked out in single precision.
 pub(super) fn steps(real: f64, rounding: Rounding, output: &Tensor) -> f64 {
     whole(single(single(real) / f64::from(output.scale(0))), rounding)
@@ -84,9 +79,12 @@ pub(super) fn divide_by_power_of_two(value: i64, exponent: u32) -> i64 {
 /// Holds a stored value within an activation's bounds, and an integer within its type too.
 pub(super) fn bounded(activation: Activation, output: &Tensor) -> impl Fn(f64) -> f64 + use<> {
     let [lowest, highest] = limits(output.dtype()).map(f64::from);
-    let stored = |bound: f32| match output.dtype().is_float() {
-        true => f64::from(bound),
-        false => (f64::from((bound / output.scale(0)).round()) + f64::from(output.zero_point())).clamp(lowest, highest),
+    let stored = |bound: f32| {
+        if output.dtype().is_float() {
+            f64::from(bound)
+        } else {
+            (f64::from((bound / output.scale(0)).round()) + f64::from(output.zero_point())).clamp(lowest, highest)
+        }
     };
     let (low, high) = (stored(activation.min), stored(activation.max));
     move |value| value.clamp(low, high)

@@ -3,12 +3,12 @@
 use microrig_compiler::graph::{Activation, Function, Rounding, Tensor};
 use microrig_runtime::DType;
 
-use super::integer::{as_index, steps, stored, whole};
+use super::integer::{steps, stored, whole};
+use super::scales::has_scale;
 use super::{Computed, Operand, fixed_functions as fixed, functions, single};
 
 pub(super) fn map(input: &Operand, function: Function, output: &Tensor) -> Computed {
     let computed = match (input.is_float(), output.dtype().is_float()) {
-        (_, false) if output.quantization.is_none() => Computed::exact(input.values.mapv(as_index)),
         (true, true) => functions::of_floats(function, &input.values),
         (true, false) => Computed::exact(input.values.mapv(|real| steps(real, input.rounding, output))),
         (false, true) => Computed::rounded_once(input.centred() * input.scale()),
@@ -27,14 +27,7 @@ fn of_integer(input: &Operand, function: Function, output: &Tensor) -> Box<dyn F
         Function::Logistic | Function::Tanh if input.is_int16() => {
             Box::new(move |x| fixed::sigmoid_16(x as i64, scale, function == Function::Tanh) as f64)
         }
-        _ if input.rounds_in_floats() => Box::new(move |x| whole(single(real(x) / unit), Rounding::Float)),
-        Function::Convert | Function::Clamp(_) => Box::new(move |x| same.times(x)),
-        Function::Abs => Box::new(move |x| same.times(x.abs())),
-        Function::LeakyRelu { slope } => {
-            let sloped = ratio(slope.abs());
-            Box::new(move |x| if x < 0.0 { sloped.times(x) * f64::from(slope.signum()) } else { same.times(x) })
-        }
-        Function::Rsqrt => {
+        Function::Rsqrt if input.is_int16() || !input.rounds_in_floats() => {
             let factor = input.factor((1.0 / (scale.sqrt() * unit) / 2f64.powi(20)).min(512.0));
             Box::new(move |x| match x as i64 {
                 ..0 => f64::NEG_INFINITY,
@@ -42,10 +35,17 @@ fn of_integer(input: &Operand, function: Function, output: &Tensor) -> Box<dyn F
                 x => factor.times(fixed::inverse_root(x, 20, Rounding::Double).times(1.0)),
             })
         }
-        Function::Logistic if is_ordinary && output.is_scaled_by(1.0 / 256.0, -128) => {
+        _ if input.rounds_in_floats() => Box::new(move |x| whole(single(real(x) / unit), Rounding::Float)),
+        Function::Convert | Function::Clamp(_) => Box::new(move |x| same.times(x)),
+        Function::Abs => Box::new(move |x| same.times(x.abs())),
+        Function::LeakyRelu { slope } => {
+            let sloped = ratio(slope.abs());
+            Box::new(move |x| if x < 0.0 { sloped.times(x) * f64::from(slope.signum()) } else { same.times(x) })
+        }
+        Function::Logistic if is_ordinary && has_scale(output, 1.0 / 256.0, -128) => {
             Box::new(move |x| fixed::logistic_8(x, scale) as f64)
         }
-        Function::Tanh if is_ordinary && output.dtype() == DType::Int8 && output.is_scaled_by(1.0 / 128.0, 0) => {
+        Function::Tanh if is_ordinary && output.dtype() == DType::Int8 && has_scale(output, 1.0 / 128.0, 0) => {
             Box::new(move |x| fixed::tanh_8(x, scale) as f64)
         }
         Function::HardSwish if is_ordinary && (1e-3..127.0).contains(&((scale / unit) as f32)) => {

@@ -14,9 +14,11 @@ mod movement;
 mod pool;
 mod reduce;
 mod resize;
+mod scales;
 mod softmax;
+mod whole_numbers;
 
-use microrig_compiler::graph::{Graph, Node, Op, Rounding, Tensor, TensorId};
+use microrig_compiler::graph::{Function, Graph, Node, Op, Rounding, Tensor, TensorId};
 use microrig_runtime::{Array, DType, Error};
 use ndarray::{ArrayD, Zip};
 
@@ -128,14 +130,15 @@ impl Computed {
 }
 
 fn check_type(tensor: &Tensor, value: &Array) -> Result<(), Error> {
-    match *value.tensor_type() == tensor.tensor_type {
-        true => Ok(()),
-        false => Err(Error::Usage(format!(
+    if *value.tensor_type() == tensor.tensor_type {
+        Ok(())
+    } else {
+        Err(Error::Usage(format!(
             "`{}` is {} in the model, not {}",
             tensor.name,
             tensor.tensor_type,
             value.tensor_type()
-        ))),
+        )))
     }
 }
 
@@ -170,6 +173,10 @@ fn evaluate_rounded<'a>(
     };
     let (inputs, output) = (node.inputs.iter().map(operand).collect::<Result<Vec<_>, Error>>()?, &graph[node.output]);
     let input = &inputs[0];
+    let stored = |position: usize| {
+        let id = node.inputs[position];
+        graph[id].value.as_deref().or_else(|| known(id)).expect("each operand has been found")
+    };
     let computed = match &node.op {
         Op::Conv { window, groups, activation } => {
             conv::convolution(&inputs, |axis, at, tap| conv::under(window, axis, at, tap), *groups, *activation, output)
@@ -182,7 +189,15 @@ fn evaluate_rounded<'a>(
         Op::PackedDense { units, activation, .. } => conv::packed_dense(&inputs, *units, *activation, output),
         Op::Pool { kind, size, window, activation } => pool::pool(input, *kind, *size, window, *activation, output),
         Op::Binary { kind, activation } => elementwise::binary(input, &inputs[1], *kind, *activation, output),
-        Op::Compare(relation) => logic::compare(&inputs, *relation, output),
+        Op::Compare(relation) if input.is_float() => {
+            logic::compare(&input.values, &inputs[1].values, *relation, output)
+        }
+        Op::Compare(relation) => {
+            logic::compare(&whole_numbers::exactly(stored(0)), &whole_numbers::exactly(stored(1)), *relation, output)
+        }
+        Op::Map(Function::Convert) if output.quantization.is_none() && !output.dtype().is_float() => {
+            Computed::exact(whole_numbers::cast(stored(0), output.dtype()))
+        }
         Op::Select => logic::select(&inputs, output),
         Op::Map(function) => map::map(input, *function, output),
         Op::Reduce { kind, axes, .. } => reduce::reduce(input, *kind, axes, output),
@@ -237,7 +252,9 @@ pub(crate) fn run_rounded(
     }
     let mut values: Vec<Option<Expected>> = vec![None; graph.tensors().len()];
     let mut uses = vec![0usize; values.len()];
-    graph.nodes().iter().flat_map(|node| &node.inputs).chain(graph.outputs()).for_each(|id| uses[id.index()] += 1);
+    for id in graph.nodes().iter().flat_map(|node| &node.inputs).chain(graph.outputs()) {
+        uses[id.index()] += 1;
+    }
     for (id, value) in graph.inputs().iter().zip(inputs) {
         check_type(&graph[*id], value)?;
         values[id.index()] = Some(Expected { value: value.clone(), tolerance: None });

@@ -5,6 +5,7 @@ use ndarray::{ArrayD, ArrayView2, Slice, s};
 
 use super::conv::images;
 use super::integer::{bounded, whole};
+use super::scales::have_one_scale;
 use super::{Computed, Operand, single};
 
 pub(super) fn pool(
@@ -37,7 +38,7 @@ pub(super) fn pool(
             let cells = size[0].min(image.dim().1) * size[1].min(image.dim().2);
             Computed::summed(over_windows(&mean), &over_windows(&|cells| mean(cells.abs().view())), cells)
         }
-        PoolKind::Average if input.rounds_in_floats() || !input.tensor.is_stored_like(output) => {
+        PoolKind::Average if input.rounds_in_floats() || !have_one_scale(input.tensor, output) => {
             let ratio = f64::from(input.tensor.scale(0) / output.scale(0));
             Computed::exact(over_windows(&|cells| {
                 let sum = single((&cells - f64::from(input.tensor.zero_point())).sum());

@@ -5,6 +5,7 @@ use ndarray::{Array1, ArrayD, ArrayView1, Axis, Zip};
 
 use super::fixed_functions::{ONE, between_knots, exponential, logarithm, reciprocal_of_mantissa};
 use super::integer::{Factor, divide_by_power_of_two, divide_half_up, doubling_high_product as times, steps, stored};
+use super::scales::has_scale;
 use super::{Computed, Operand, ROUNDING, TINY, single};
 
 /// Each element less the largest of its row, and the axis of the rows.
@@ -17,7 +18,9 @@ fn differences(input: &Operand) -> (ArrayD<f64>, Axis) {
 /// Replaces each row of differences by its results, which have no zero point yet.
 fn by_rows(input: &Operand, output: &Tensor, results: impl Fn(ArrayView1<f64>) -> Array1<f64>) -> Computed {
     let (mut values, last) = differences(input);
-    values.lanes_mut(last).into_iter().for_each(|mut row| results(row.view()).assign_to(&mut row));
+    for mut row in values.lanes_mut(last) {
+        results(row.view()).assign_to(&mut row);
+    }
     Computed::exact(values).map(stored(Activation::NONE, output))
 }
 
@@ -33,6 +36,7 @@ fn exponentials(row: ArrayView1<f64>, step: f64) -> (Array1<Option<i64>>, Array1
 
 pub(super) fn softmax(input: &Operand, beta: f64, output: &Tensor) -> Computed {
     let step = beta * input.scale();
+    let bits = 8 * output.dtype().bytes() as u32;
     if input.is_float() {
         let (differences, last) = differences(input);
         let exponents = differences * beta;
@@ -54,7 +58,7 @@ pub(super) fn softmax(input: &Operand, beta: f64, output: &Tensor) -> Computed {
             let reciprocal = between_knots(|x| (1.0 + x).recip(), 1.0, 0.0, mantissa - 65536);
             powers.mapv(|power| divide_half_up((power * reciprocal).into(), sum.ilog2() as i32) as f64)
         })
-    } else if input.rounds_in_floats() || !output.is_scaled_by(1.0 / 256.0, limits(output.dtype())[0]) {
+    } else if input.rounds_in_floats() || !has_scale(output, 0.5f32.powi(bits as i32), limits(output.dtype())[0]) {
         by_rows(input, output, |row| {
             let powers = row.mapv(|difference| single((step * difference).exp()));
             let sum = powers.iter().fold(0.0, |sum, power| single(sum + power));
@@ -63,8 +67,9 @@ pub(super) fn softmax(input: &Operand, beta: f64, output: &Tensor) -> Computed {
     } else {
         by_rows(input, output, |row| {
             let (_, powers, sum) = exponentials(row, step);
-            powers
-                .mapv(|power| divide_by_power_of_two(times(reciprocal_of_mantissa(sum), power), sum.ilog2() + 4) as f64)
+            powers.mapv(|power| {
+                divide_by_power_of_two(times(reciprocal_of_mantissa(sum), power), sum.ilog2() + 12 - bits) as f64
+            })
         })
     }
 }

@@ -5,7 +5,7 @@ use microrig_golden::Bench;
 use microrig_golden::report::Verdict;
 use microrig_runtime::{Array, DType};
 
-use crate::support::{board, build_changed};
+use crate::support::{board, build_changed, case};
 
 fn row(values: &[i32]) -> Array {
     Array::from_values(DType::Int8, &[values.len(), 1], values.iter().copied()).unwrap()
@@ -60,4 +60,15 @@ fn answers_in_another_rounding_fail_with_its_name_and_wrong_ones_with_none() {
 fn answers_that_round_only_the_dense_layers_once_are_named_as_literts() {
     let (graph, inputs) = (quarter(3, true), [row(&[1, 2, 40])]);
     assert!(explanation(&graph, &inputs, vec![row(&[0, 1, 10]), row(&[1, 1, 10])]).unwrap().contains("LiteRT"));
+}
+
+#[test]
+fn answers_that_differ_after_a_layer_where_we_differ_on_purpose_are_told_so() {
+    let case = case("blocks-int8");
+    let output = (0..case.outputs.len()).find(|output| case.graph.deliberate_difference(*output).is_some()).unwrap();
+    let mut answers = case.outputs.clone();
+    let negated = answers[output].values().map(|value| -value);
+    answers[output] = Array::from_values(DType::Int8, answers[output].shape(), negated).unwrap();
+    let sentence = explanation(&case.graph, &case.inputs, answers).unwrap();
+    assert!(sentence.contains("on purpose") && sentence.contains("TFLite Micro pads SPACE_TO_BATCH_ND"), "{sentence}");
 }

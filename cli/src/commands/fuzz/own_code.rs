@@ -61,7 +61,8 @@ fn of_function(arguments: &Fuzz, function: &str, context: &Context) -> Result<Us
         known.fits_files = Some(false);
         known.uses_tolerance = Some(own.against.is_some());
     })?;
-    let mut call = Call::new(function, own.arguments.iter().map(|text| text.parse()).collect::<Result<_, _>>()?);
+    let parameters: Result<_, _> = own.arguments.iter().map(|text| text.parse()).collect();
+    let mut call = Call::new(function, parameters.map_err(|error| Failure::Input(format!("--arg {error}")))?);
     call.against = own.against.clone();
     call.compares_result = own.compare_result;
     call.is_packed = own.abi == Some(Abi::Packed);

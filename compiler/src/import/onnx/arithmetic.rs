@@ -16,6 +16,7 @@ impl Layer<'_, '_> {
     pub(super) fn arithmetic(&mut self) -> Read<Operand> {
         let (input, node) = (self.number(0)?, self.node);
         let function = match node.op.as_str() {
+            "Clip" if input.dtype != DType::Float32 && input.stored.is_known() => return self.clip_exactly(input),
             "Relu" | "Clip" => Function::Clamp(self.importer.bounds(node).ok_or("its bounds must be constants")?),
             "Abs" => Function::Abs,
             "Neg" => Function::Neg,
@@ -25,7 +26,7 @@ impl Layer<'_, '_> {
             "Sigmoid" => Function::Logistic,
             "Tanh" => Function::Tanh,
             "Erf" => Function::Erf,
-            "Gelu" if node.text("approximate", "none") == "tanh" => Function::GeluTanh,
+            "Gelu" if node.word("approximate", &["none", "tanh"])? == "tanh" => Function::GeluTanh,
             "Gelu" => Function::Gelu,
             "Softplus" => Function::Softplus,
             "HardSwish" => Function::HardSwish,
@@ -60,15 +61,29 @@ impl Layer<'_, '_> {
         Ok(input.like(self.compute(Op::Map(function), std::slice::from_ref(&input.stored))?))
     }
 
+    /// A layer's bounds are `float32`, which cannot hold every integer or `float64`.
+    fn clip_exactly(&mut self, mut input: Operand) -> Read<Operand> {
+        for (position, kind) in [(1, BinaryKind::Max), (2, BinaryKind::Min)] {
+            if self.held(position)?.is_some() {
+                let bound = self.number(position)?;
+                input = self.partly(kind, &input, &bound)?;
+            }
+        }
+        Ok(input)
+    }
+
     /// Two operands with their axes in one order, which is that of the larger so that it needs no copy.
     pub(super) fn aligned(&mut self, a: &Operand, b: &Operand) -> Read<([Value; 2], Vec<usize>)> {
         let (rank, sketch) = (a.rank().max(b.rank()), self.sketch());
         let weight =
             |operand: &&Operand| (!operand.stored.is_known(), operand.stored.elements(), !operand.axes.is_sorted());
         let lead = std::cmp::max_by_key(b, a, weight).extended(sketch, rank)?.axes;
-        let mut arrange = |operand: &Operand| match lead.is_sorted() {
-            true => operand.plain(sketch),
-            false => operand.extended(sketch, rank)?.arranged(sketch, &lead),
+        let mut arrange = |operand: &Operand| {
+            if lead.is_sorted() {
+                operand.plain(sketch)
+            } else {
+                operand.extended(sketch, rank)?.arranged(sketch, &lead)
+            }
         };
         Ok(([arrange(a)?, arrange(b)?], lead))
     }
@@ -104,6 +119,11 @@ impl Layer<'_, '_> {
             steps.push((BinaryKind::Div, self.sketch().filled(DType::Float32, &[], count as f64)?.into()));
         }
         let Some((mut kind, mut last)) = steps.pop() else { return Ok(first) };
+        if kind == BinaryKind::Pow && !first.dtype.is_float() && last.dtype != first.dtype {
+            // The result has the base's type, but the exponent keeps its own.
+            let exponent = self.unscaled(1)?;
+            return Ok(self.sketch().combine(&[&first.stored, &exponent], first.dtype, |x| x[0].powf(x[1]))?.into());
+        }
         if kind == BinaryKind::Pow && last.rank() <= first.rank() && last.floats(self.sketch())?.scalar() == Ok(2.0) {
             (kind, last) = (BinaryKind::Mul, first.clone());
         }
@@ -122,6 +142,10 @@ impl Layer<'_, '_> {
     pub(super) fn batch_normalization(&mut self) -> Read<Operand> {
         self.node.ignore(&["momentum"]);
         self.node.refuse(&["training_mode"])?;
+        // Older operator sets say so by asking for the batch's statistics.
+        if self.node.outputs.iter().skip(1).any(|name| !name.is_empty()) {
+            return Err("it is set for training; export the model in evaluation mode".into());
+        }
         let (input, epsilon) = (self.number(0)?, f64::from(self.node.float("epsilon", 1e-5)));
         let [scale, bias, mean, variance] = [self.value(1)?, self.value(2)?, self.value(3)?, self.value(4)?];
         let factors =

@@ -4,8 +4,10 @@ use microrig_runtime::DType;
 
 use super::Layer;
 use super::model::Attribute;
+use super::schema::data_type;
+use crate::graph::{Element, Op};
 use crate::import::Read;
-use crate::import::sketch::{Span, Value};
+use crate::import::sketch::{Span, Value, axes, floored_division};
 
 impl Layer<'_, '_> {
     fn tensor_attribute(&mut self) -> Read<Option<Value>> {
@@ -19,14 +21,12 @@ impl Layer<'_, '_> {
         for (name, is_list) in
             [("value_int", false), ("value_ints", true), ("value_float", false), ("value_floats", true)]
         {
-            let integers = self
-                .node
-                .integers(name)
-                .map(|list| (DType::Int64, Vec::from_iter(list.iter().map(|each| *each as f64))));
-            let floats =
-                self.node.floats(name).map(|list| (DType::Float32, list.iter().copied().map(f64::from).collect()));
-            if let Some((dtype, values)) = integers.or(floats) {
-                return self.sketch().numbers(dtype, &[values.len()][..usize::from(is_list)], values);
+            let shape = |count: usize| if is_list { vec![count] } else { Vec::new() };
+            if let Some(list) = self.node.integers(name) {
+                return self.sketch().integers(DType::Int64, &shape(list.len()), list.iter().copied());
+            }
+            if let Some(list) = self.node.floats(name) {
+                return self.sketch().numbers(DType::Float32, &shape(list.len()), list.iter().copied().map(f64::from));
             }
         }
         self.tensor_attribute()?.ok_or_else(|| "only a dense tensor of numbers is supported".into())
@@ -46,31 +46,38 @@ impl Layer<'_, '_> {
                 .required(0)
                 .and_then(|input| self.sketch().filled(DType::Int64, &[], input.stored.elements() as f64)),
             "ConstantOfShape" => {
-                let (shape, value) = (self.value(0)?.sizes()?, self.tensor_attribute()?);
-                let (dtype, value) = value
-                    .map_or(Ok((DType::Float32, 0.0)), |value| value.scalar().map(|number| (value.dtype(), number)))?;
-                self.sketch().filled(dtype, &shape, value)
+                let shape = self.value(0)?.sizes()?;
+                let Some(value) = self.tensor_attribute()? else {
+                    return self.sketch().filled(DType::Float32, &shape, 0.0);
+                };
+                let scalar = self.sketch().reshape(&value, &[])?;
+                self.sketch().broadcast(&scalar, &shape)
             }
             "Range" => {
+                node.check_type_among("stash_type", &[data_type::FLOAT, data_type::DOUBLE])?;
                 let [start, limit, step] = [self.value(0)?, self.value(1)?, self.value(2)?];
                 self.sketch().range([&start, &limit, &step])
             }
             "ReduceProd" => {
-                node.ignore(&["axes"]);
-                node.refuse(&["noop_with_empty_axes"])?;
-                self.value(0).and_then(|factors| self.sketch().product(&factors, node.integer("keepdims", 1) != 0))
+                let (factors, listed) = (self.value(0)?, self.listed("axes", 1)?.unwrap_or_default());
+                let keeps_dims = node.integer("keepdims", 1) != 0;
+                if node.flag("noop_with_empty_axes") && listed.is_empty() {
+                    return Ok(factors);
+                }
+                axes(&listed, factors.rank().max(1))?;
+                self.sketch().product(&factors, keeps_dims)
             }
             "Trilu" => self.triangle(),
             "Mod" => self.remainder(),
             name => {
                 let (angles, function) = (self.value(0)?, if name == "Sin" { f64::sin } else { f64::cos });
-                self.sketch().combine(&[&angles], DType::Float32, |x| function(x[0]))
+                self.sketch().combine(&[&angles], angles.dtype(), |x| function(x[0]))
             }
         }
     }
 
     fn triangle(&mut self) -> Read<Value> {
-        let (input, diagonal) = (self.value(0)?, self.optional(1)?.map_or(Ok(0.0), |diagonal| diagonal.scalar())?);
+        let (input, diagonal) = (self.unscaled(0)?, self.optional(1)?.map_or(Ok(0.0), |diagonal| diagonal.scalar())?);
         let &[rows @ 1..=usize::MAX, columns @ 1..=usize::MAX] =
             input.shape().last_chunk().ok_or("it needs a matrix")?
         else {
@@ -78,14 +85,21 @@ impl Layer<'_, '_> {
         };
         let side = if self.node.integer("upper", 1) != 0 { 1.0 } else { -1.0 };
         let is_kept = |at: usize| ((at % columns) as f64 - (at / columns % rows) as f64 - diagonal) * side >= 0.0;
-        let kept = input.known()?.values().enumerate().map(|(at, value)| if is_kept(at) { value } else { 0.0 });
-        self.sketch().numbers(input.dtype(), input.shape(), kept)
+        let sketch = self.sketch();
+        let flags = sketch.numbers(DType::Bool, input.shape(), (0..input.elements()).map(|at| is_kept(at).into()))?;
+        let zero = sketch.filled(input.dtype(), &[], 0.0)?;
+        sketch.apply(Op::Select, &[&flags, &input, &zero], Element::plain(input.dtype()))
     }
 
     fn remainder(&mut self) -> Read<Value> {
-        let (a, b, truncates) = (self.value(0)?, self.value(1)?, self.node.flag("fmod"));
-        self.sketch().combine(&[&a, &b], a.dtype(), |x| {
-            if truncates { x[0] % x[1] } else { x[0] - (x[0] / x[1]).floor() * x[1] }
+        let (a, b, truncates) = (self.unscaled(0)?, self.unscaled(1)?, self.node.flag("fmod"));
+        if a.dtype().is_float() {
+            let remainder = |x: &[f64]| if truncates { x[0] % x[1] } else { x[0] - (x[0] / x[1]).floor() * x[1] };
+            return self.sketch().combine(&[&a, &b], a.dtype(), remainder);
+        }
+        self.sketch().combine_integers(&[&a, &b], a.dtype(), |x| {
+            let (_, floored) = floored_division(x[0], x[1])?;
+            Some(if truncates { x[0].wrapping_rem(x[1]) } else { floored })
         })
     }
 }

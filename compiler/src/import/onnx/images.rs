@@ -2,7 +2,7 @@
 
 use super::Layer;
 use super::operand::{Operand, channels_last};
-use crate::graph::{Activation, MAX_WINDOW, Op, PoolKind, Window};
+use crate::graph::{Activation, Deviation, MAX_WINDOW, Op, PoolKind, Window};
 use crate::import::Read;
 use crate::import::sketch::{Value, axes};
 
@@ -84,23 +84,25 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn pool(&mut self) -> Read<Operand> {
+        // This is for the indices, which are refused.
         self.node.ignore(&["storage_order"]);
+        self.node.require("kernel_shape")?;
         let is_max = self.node.op == "MaxPool";
-        let input = if is_max { self.operand(0) } else { self.number(0) }?;
+        let input = if is_max { self.operand(0) } else { self.real(0) }?;
         let mut image = self.image(&input)?;
         let (lengths, size) = ([image.shape()[1], image.shape()[2]], self.pair("kernel_shape", input.rank(), 1)?);
         let mut window = self.window(input.rank(), lengths, size)?;
         let (stated, rounds_up) = (window.padding, self.node.flag("ceil_mode"));
-        if self.node.flag("count_include_pad") {
+        if !is_max && self.node.flag("count_include_pad") {
             image = self.sketch().pad(&image, &[[0; 2], stated[0], stated[1], [0; 2]], image.zero_point() as f32)?;
             window.padding = [[0; 2]; 2];
         }
         // Rounding up adds a last window, unless that would start past the image.
-        for axis in (0..2).filter(|_| rounds_up) {
+        for axis in 0..2 {
             let (padded, span) =
                 (lengths[axis] + stated[axis][0] + stated[axis][1], reach(size[axis], window.dilation[axis]));
             let last_start = padded.saturating_sub(span).next_multiple_of(window.stride[axis]);
-            if last_start < lengths[axis] + stated[axis][0] && span < padded + window.stride[axis] {
+            if rounds_up && last_start < lengths[axis] + stated[axis][0] && span < padded + window.stride[axis] {
                 window.padding[axis][1] += last_start + span - padded;
             }
         }
@@ -110,9 +112,10 @@ impl Layer<'_, '_> {
             window,
             activation: Activation::NONE,
         };
-        let result = match is_max && !image.dtype().is_float() {
-            true => self.in_own_scale(op, &input.like(image))?,
-            false => self.compute(op, &[image])?,
+        let result = if is_max && !image.dtype().is_float() {
+            self.in_own_scale(op, &input.like(image))?
+        } else {
+            self.compute(op, &[image])?
         };
         self.image_as_operand(&input, &result)
     }
@@ -125,9 +128,13 @@ impl Layer<'_, '_> {
 
     /// An operand in integers only if the result is to be in the same ones: it lies between their steps.
     fn for_interpolation(&mut self, input: &Operand) -> Read<Operand> {
-        match !input.dtype.is_float() || self.ending(false).element == Some(input.stored.element()) {
-            true => self.with_unit_scale(input),
-            false => Ok(input.like(input.floats(self.sketch())?)),
+        if !input.dtype.is_float() {
+            self.deviation = Some(Deviation::IntegerResize);
+            self.with_unit_scale(input)
+        } else if self.ending(false).element == Some(input.stored.element()) {
+            Ok(input.clone())
+        } else {
+            Ok(input.like(input.floats(self.sketch())?))
         }
     }
 
@@ -140,12 +147,13 @@ impl Layer<'_, '_> {
     pub(super) fn depth_and_space(&mut self) -> Read<Operand> {
         let input = self.operand(0)?;
         let image = input.arranged(self.sketch(), &channels_last(4))?;
-        let is_block_first = self.node.text("mode", "DCR") == "DCR";
         let block = self.node.integer("blocksize", 0);
-        let result = match self.node.op == "SpaceToDepth" {
-            true if !is_block_first => return Err("only the mode DCR is supported here".into()),
-            true => self.sketch().space_to_depth(&image, block)?,
-            false => self.sketch().depth_to_space(&image, block, is_block_first)?,
+        let result = if self.node.op == "SpaceToDepth" {
+            self.node.word("mode", &["DCR"])?;
+            self.sketch().space_to_depth(&image, block)?
+        } else {
+            let is_block_first = self.node.word("mode", &["DCR", "CRD"])? == "DCR";
+            self.sketch().depth_to_space(&image, block, is_block_first)?
         };
         self.image_as_operand(&input, &result)
     }
@@ -174,6 +182,7 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn resize(&mut self) -> Read<Operand> {
+        // These are for cubic interpolation and for cropping, which are refused.
         self.node.ignore(&["cubic_coeff_a", "exclude_outside", "extrapolation_value"]);
         self.node.refuse(&["antialias"])?;
         let (input, node) = (self.operand(0)?, self.node);

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod constants;
+mod float16;
 mod images;
 mod model;
 mod movement;
@@ -12,6 +13,7 @@ mod quantization;
 mod recurrent;
 mod rows;
 mod schedule;
+mod schema;
 mod tensor;
 mod weighted;
 mod weights;
@@ -27,9 +29,9 @@ use self::operand::Operand;
 use self::protobuf::Message;
 pub(super) use self::schedule::SUPPORTED;
 use self::schedule::Stage;
-use super::sketch::{FLOAT, Sketch, Value};
-use super::{ModelSummary, Options, Read, StatedOperator, StatedTensor};
-use crate::graph::{Element, Graph, Rounding};
+use super::sketch::{Sketch, Value};
+use super::{ModelSummary, Options, Read, Refusal, StatedOperator, StatedTensor};
+use crate::graph::{Deviation, Deviations, Element, Graph, Rounding};
 
 /// The name and value of an ONNX `TensorProto`, or what is wrong with it.
 pub fn onnx_tensor(bytes: &[u8]) -> Result<(String, Array), String> {
@@ -46,7 +48,11 @@ pub(super) fn summarize(model: &Model) -> Read<ModelSummary> {
         Some(shape) => StatedTensor::new(&port.name, port.type_name, shape, None),
         None => StatedTensor::untyped(&port.name),
     };
-    let inner = model.graph.messages(13).take(crate::graph::MAX_NODES).filter_map(|port| Port::read(port).ok());
+    let inner = model
+        .graph
+        .messages(schema::graph::VALUE_INFO)
+        .take(crate::graph::MAX_NODES)
+        .filter_map(|port| Port::read(port).ok());
     let typed = inner.map(|port| describe(&port)).chain(model.outputs.iter().map(describe));
     let typed: BTreeMap<_, _> = typed.map(|tensor| (tensor.name.clone(), tensor)).collect();
     let result = |name: &String| typed.get(name).cloned().unwrap_or_else(|| StatedTensor::untyped(name));
@@ -65,7 +71,7 @@ pub(super) fn summarize(model: &Model) -> Read<ModelSummary> {
 }
 
 /// `folder` is where the model's weights may lie.
-pub(super) fn import(name: &str, model: &Model, folder: &Path, options: &Options) -> Read<Graph> {
+pub(super) fn import(name: &str, model: &Model, folder: &Path, options: &Options) -> Result<Graph, Refusal> {
     super::refuse_unsupported(schedule::refusals(model)?.into_iter().flatten())?;
     model.check_opset()?;
     let nodes: Vec<_> = model.nodes.iter().flat_map(qoperator::expand).collect();
@@ -74,14 +80,19 @@ pub(super) fn import(name: &str, model: &Model, folder: &Path, options: &Options
     let (constant, rest) = order.split_at(order.partition_point(|(_, stage)| *stage == Stage::Constant));
     // An input takes its scale from the node that reads it, so that must be known first.
     constant.iter().try_for_each(|(index, _)| importer.import_node(&nodes[*index]))?;
-    let stated: Vec<_> =
-        model.inputs.iter().map(|input| Ok((input.name.as_str(), input.open_shape(options)?))).collect::<Read<_>>()?;
+    let stated: Vec<_> = model
+        .inputs
+        .iter()
+        .map(|input| Ok((input.name.as_str(), input.open_shape(options)?)))
+        .collect::<Result<_, Refusal>>()?;
     for (input, shape) in model.inputs.iter().zip(options.input_shapes(&stated, |_, _| None)?) {
         importer.add_input(input, &shape)?;
     }
     rest.iter().try_for_each(|(index, _)| importer.import_node(&nodes[*index]))?;
-    let outputs = model.outputs.iter().map(|output| importer.output(&output.name)).collect::<Read<Vec<_>>>()?;
-    Ok(importer.sketch.finish(&outputs)?.with_rounding(Rounding::Float))
+    let outputs = model.outputs.iter().map(|output| importer.output(output)).collect::<Read<Vec<_>>>()?;
+    let deviations = |output: &Port| importer.deviations.get(&*output.name).cloned().unwrap_or_default();
+    let deviations = model.outputs.iter().map(deviations).collect();
+    Ok(importer.sketch.finish(&outputs, deviations)?.with_rounding(Rounding::Float))
 }
 
 struct Importer<'a> {
@@ -95,6 +106,9 @@ struct Importer<'a> {
     values: BTreeMap<&'a str, Operand>,
     /// The results of the activations that the layer before has already applied.
     absorbed: BTreeSet<&'a str>,
+    /// The tensors that the model has in float16.
+    float16: BTreeSet<&'a str>,
+    deviations: BTreeMap<&'a str, Deviations>,
 }
 
 /// A node that is being imported.
@@ -103,6 +117,7 @@ struct Layer<'a, 'b> {
     node: &'a Node<'a>,
     /// The model's name for its first result, which is a later node's if it takes that one's work on.
     result: &'a str,
+    deviation: Option<Deviation>,
 }
 
 impl<'a> Importer<'a> {
@@ -122,6 +137,8 @@ impl<'a> Importer<'a> {
             outputs: model.outputs.iter().map(|output| output.name.as_str()).collect(),
             values: BTreeMap::new(),
             absorbed: BTreeSet::new(),
+            float16: BTreeSet::new(),
+            deviations: BTreeMap::new(),
         }
     }
 
@@ -142,12 +159,14 @@ impl<'a> Importer<'a> {
         Ok(())
     }
 
-    fn constant(&mut self, name: &str, tensor: Message) -> Read<Value> {
+    fn constant(&mut self, name: &'a str, tensor: Message) -> Read<Value> {
         let (_, array) = tensor::read(tensor, Some(self.folder))?;
         // Many tensors may name one part of another file, so all together have a limit too.
         self.sketch.raise_limit_by(array.bytes().len())?;
-        let value = Value::plain(name, array);
-        if value.dtype() == DType::Float64 { self.sketch.convert(&value, FLOAT) } else { Ok(value) }
+        if tensor.integer(schema::tensor::DATA_TYPE) == schema::data_type::FLOAT16 {
+            self.float16.insert(name);
+        }
+        Ok(Value::plain(name, array))
     }
 
     /// A tensor as it is held. An initializer is read when it is first used.
@@ -167,9 +186,11 @@ impl<'a> Importer<'a> {
 
     fn import_node(&mut self, node: &'a Node<'a>) -> Read<()> {
         self.sketch.begin(node.name());
-        let mut layer = Layer { importer: self, node, result: node.name() };
-        let results = layer.translate().and_then(|results| node.check_attributes_are_read().map(|()| results));
-        let first_name = layer.result;
+        let mut layer = Layer { importer: self, node, result: node.name(), deviation: None };
+        let results = layer.import();
+        let Layer { result: first_name, deviation, .. } = layer;
+        let earlier = node.inputs.iter().filter_map(|name| self.deviations.get(&**name));
+        let deviations = Deviations::after(earlier, deviation, node.name());
         let in_layer = |problem| format!("layer `{}` ({}): {problem}", node.name(), node.op);
         let mut results = results.map_err(in_layer)?.into_iter();
         for name in &node.outputs {
@@ -178,6 +199,7 @@ impl<'a> Importer<'a> {
                     let name_in_graph = if name == node.name() { first_name } else { name };
                     let stored = self.sketch.name(result.stored.clone(), name_in_graph);
                     self.values.insert(name, result.like(stored));
+                    self.deviations.insert(name, deviations.clone());
                 }
                 None if !name.is_empty() && (self.users.contains_key(&**name) || self.outputs.contains(&**name)) => {
                     return Err(in_layer(format!("its result `{name}` is not supported; export the model without it")));
@@ -197,19 +219,35 @@ impl<'a> Importer<'a> {
     }
 
     /// An output, with the model's name, type and order of axes.
-    fn output(&mut self, name: &'a str) -> Read<Value> {
+    fn output(&mut self, port: &'a Port) -> Read<Value> {
+        let name = port.name.as_str();
+        let in_output = |problem: String| format!("output `{name}`: {problem}");
         self.sketch.begin(name);
-        let value = self.held(name).and_then(|operand| operand.in_onnx_layout(&mut self.sketch));
-        value
-            .and_then(|value| self.sketch.name_output(value, name))
-            .map_err(|problem| format!("output `{name}`: {problem}"))
+        let operand = self.held(name).map_err(in_output)?;
+        // A type that we had worked out wrongly would be a result that is wrong, too.
+        if let Ok(stated) = port.type_name.parse::<DType>()
+            && stated != operand.dtype
+            && !(stated.is_float() && operand.dtype.is_float())
+        {
+            return Err(in_output(format!("it is stated as {stated}, but its layer gives {}", operand.dtype)));
+        }
+        let value = operand.in_onnx_layout(&mut self.sketch).map_err(in_output)?;
+        self.sketch.name_output(value, name).map_err(in_output)
     }
 }
 
 impl<'a> Layer<'a, '_> {
+    /// The node's results, if nothing that it states has been passed over.
+    fn import(&mut self) -> Read<Vec<Operand>> {
+        schedule::check_operand_count(self.node)?;
+        let results = self.translate()?;
+        let results = self.rounded_to_their_type(results)?;
+        self.node.check_attributes_are_read()?;
+        Ok(results)
+    }
+
     fn translate(&mut self) -> Read<Vec<Operand>> {
         if self.importer.absorbed.contains(self.node.name()) {
-            self.node.ignore(&["min", "max"]);
             return Ok(vec![self.operand(0)?]);
         }
         // ONNX Runtime's own operators can have their channels last, but only its optimiser makes them so.
@@ -224,9 +262,13 @@ impl<'a> Layer<'a, '_> {
             "QuantizeLinear" => self.quantize()?,
             "DequantizeLinear" => self.dequantize()?,
             "Cast" => self.cast()?,
+            qoperator::ZERO_OF_TYPE => {
+                let dtype = self.required(0)?.dtype;
+                self.sketch().filled(dtype, &[], 0.0)?.into()
+            }
             op @ ("Equal" | "Less" | "LessOrEqual" | "Greater" | "GreaterOrEqual" | "And" | "Or" | "Not" | "Where") => {
                 let operands =
-                    (0..self.node.inputs.len()).map(|position| self.value(position)).collect::<Read<Vec<_>>>()?;
+                    (0..self.node.inputs.len()).map(|position| self.unscaled(position)).collect::<Read<Vec<_>>>()?;
                 self.sketch().logic(op, &operands)?.into()
             }
             "LSTM" | "GRU" => return self.recurrent(),
@@ -253,7 +295,10 @@ impl<'a> Layer<'a, '_> {
 
     /// An operand with its scaling perhaps still to be done, unless it is left out.
     fn held(&mut self, position: usize) -> Read<Option<Operand>> {
-        Some(self.node.input(position)).filter(|name| !name.is_empty()).map(|name| self.importer.held(name)).transpose()
+        match self.node.input(position) {
+            "" => Ok(None),
+            name => self.importer.held(name).map(Some),
+        }
     }
 
     fn required(&mut self, position: usize) -> Read<Operand> {
@@ -268,10 +313,7 @@ impl<'a> Layer<'a, '_> {
     fn number(&mut self, position: usize) -> Read<Operand> {
         match self.operand(position)? {
             operand if operand.dtype.is_float() => Ok(operand),
-            operand if operand.stored.is_known() => Ok(operand
-                .in_onnx_layout(self.sketch())
-                .and_then(|value| self.sketch().relabel(&value, Element::plain(value.dtype())))?
-                .into()),
+            operand if operand.stored.is_known() => Ok(self.unscaled(position)?.into()),
             operand => Err(format!("it computes with {} as the model runs; cast that to float32 first", operand.dtype)),
         }
     }
@@ -284,6 +326,21 @@ impl<'a> Layer<'a, '_> {
 
     fn value(&mut self, position: usize) -> Read<Value> {
         self.required(position)?.in_onnx_layout(self.sketch())
+    }
+
+    /// The same without the scale that we may have given its integers. To ONNX they are only integers.
+    fn unscaled(&mut self, position: usize) -> Read<Value> {
+        let value = self.value(position)?;
+        self.sketch().relabel(&value, Element::plain(value.dtype()))
+    }
+
+    /// An operand of a layer that we have only for real numbers.
+    fn real(&mut self, position: usize) -> Read<Operand> {
+        let operand = self.number(position)?;
+        if !operand.dtype.is_float() {
+            return Err(format!("it is not supported on {}; cast that to float32 first", operand.dtype));
+        }
+        Ok(operand)
     }
 
     /// Integers that older operator sets give as an attribute, and newer ones as an operand.

@@ -1,13 +1,15 @@
-//! The fields of an ONNX file that we read, by their numbers in its schema.
+//! The fields of an ONNX file that we read.
 
 use std::cell::Cell;
 
 use microrig_runtime::grouped;
 
 use super::protobuf::Message;
+use super::schema::{self, attribute, attribute_type, graph, node, opset, tensor, value_info};
 use super::tensor::type_name;
+use crate::Choice;
 use crate::graph::{MAX_NODES, MAX_RANK};
-use crate::import::{MAX_LIST, Options, Read};
+use crate::import::{MAX_LIST, Options, Read, Refusal};
 
 const OLDEST_OPSET: i64 = 11;
 
@@ -51,9 +53,10 @@ pub(super) enum Attribute<'a> {
 
 fn limited<T>(items: impl Iterator<Item = Read<T>>, limit: usize, what: &str) -> Read<Vec<T>> {
     let items = items.take(limit + 1).collect::<Read<Vec<_>>>()?;
-    Some(items)
-        .filter(|items| items.len() <= limit)
-        .ok_or_else(|| format!("its {what} are past the limit of {}", grouped(limit as u64)))
+    if items.len() > limit {
+        return Err(format!("its {what} are past the limit of {}", grouped(limit as u64)));
+    }
+    Ok(items)
 }
 
 fn texts(message: Message, field: u64, what: &str) -> Read<Vec<String>> {
@@ -63,60 +66,74 @@ fn texts(message: Message, field: u64, what: &str) -> Read<Vec<String>> {
 impl<'a> Model<'a> {
     pub fn read(file: &'a [u8]) -> Read<Self> {
         let model = Message::new(file)?;
-        let opsets = limited(model.messages(8), MAX_LIST, "operator sets")?;
-        let own = opsets.iter().find(|opset| matches!(opset.bytes(1), b"" | b"ai.onnx"));
-        let Some(opset) = own.filter(|_| model.has(7)).map(|opset| opset.integer(2)) else {
+        let opsets = limited(model.messages(schema::model::OPSET_IMPORT), MAX_LIST, "operator sets")?;
+        let own = opsets.iter().find(|opset| matches!(opset.bytes(opset::DOMAIN), b"" | b"ai.onnx"));
+        let (Some(opset), true) = (own.map(|opset| opset.integer(opset::VERSION)), model.has(schema::model::GRAPH))
+        else {
             return Err("the model is truncated or damaged: it has no graph or no operator set; export it again".into());
         };
-        let graph = model.message(7)?;
-        let named = |tensor: Read<Message<'a>>| tensor.map(|tensor| (tensor.text(8), tensor));
-        let initializers = limited(graph.messages(5).map(named), MAX_NODES, "constants")?;
+        let graph = model.message(schema::model::GRAPH)?;
+        let named = |tensor: Read<Message<'a>>| tensor.map(|tensor| (tensor.text(tensor::NAME), tensor));
+        let initializers = limited(graph.messages(graph::INITIALIZER).map(named), MAX_NODES, "constants")?;
         let constants: std::collections::BTreeSet<_> = initializers.iter().map(|(name, _)| name).collect();
-        let inputs =
-            graph.messages(11).filter(|port| !port.as_ref().is_ok_and(|port| constants.contains(&port.text(1))));
+        let inputs = graph
+            .messages(graph::INPUT)
+            .filter(|port| !port.as_ref().is_ok_and(|port| constants.contains(&port.text(value_info::NAME))));
         let inputs = limited(inputs.map(Port::read), MAX_LIST, "inputs")?;
-        let outputs = limited(graph.messages(12).map(Port::read), MAX_LIST, "outputs")?;
+        let outputs = limited(graph.messages(graph::OUTPUT).map(Port::read), MAX_LIST, "outputs")?;
         let mut parts = 0;
         let node = |node: Read<Message<'a>>| {
             let node = Node::read(node?)?;
             parts += node.inputs.len() + node.outputs.len() + node.attributes.len();
-            Some(node)
-                .filter(|_| parts <= 20 * MAX_NODES)
-                .ok_or_else(|| "its operands and attributes together are past the limit".into())
+            if parts > 20 * MAX_NODES {
+                return Err("its operands and attributes together are past the limit".into());
+            }
+            Ok(node)
         };
-        let nodes = limited(graph.messages(1).map(node), MAX_NODES, "operators")?;
+        let nodes = limited(graph.messages(graph::NODE).map(node), MAX_NODES, "operators")?;
         Ok(Self { opset, graph, nodes, initializers, inputs, outputs })
     }
 
     pub(super) fn check_opset(&self) -> Read<()> {
         // These were last changed before the oldest set that we read, so a file of only them may name an older one.
         const UNCHANGED: &[&str] = &["GlobalAveragePool", "GlobalMaxPool", "QLinearConv", "QLinearMatMul", "Softplus"];
-        match self.opset >= OLDEST_OPSET || self.nodes.iter().all(|node| UNCHANGED.contains(&&*node.op)) {
-            true => Ok(()),
-            false => Err(format!(
+        if self.opset < OLDEST_OPSET && !self.nodes.iter().all(|node| UNCHANGED.contains(&&*node.op)) {
+            return Err(format!(
                 "it uses ONNX operator set {}, and the oldest supported is {OLDEST_OPSET}; export it with a newer \
                  `opset_version`, or use `onnx.version_converter`",
                 self.opset
-            )),
+            ));
         }
+        Ok(())
     }
 }
 
 impl Port {
     pub fn read(port: Read<Message>) -> Read<Self> {
-        let (name, stated) = (port.clone()?.text(1), port?.message(2)?.message(1)?);
-        let size = |axis: Read<Message>| Ok(axis?.integers(1).last().and_then(|size| size.try_into().ok()));
-        let shape = limited(stated.message(2)?.messages(1).map(size), MAX_RANK, "axes")?;
-        Ok(Self { name, type_name: type_name(stated.integer(1)), shape: stated.has(2).then_some(shape) })
+        let port = port?;
+        let name = port.text(value_info::NAME);
+        let stated = port.message(value_info::TYPE)?.message(value_info::TYPE_TENSOR)?;
+        let size = |axis: Read<Message>| {
+            Ok(axis?.integers(value_info::DIM_VALUE).last().and_then(|size| size.try_into().ok()))
+        };
+        let shape = limited(
+            stated.message(value_info::TENSOR_SHAPE)?.messages(value_info::SHAPE_DIM).map(size),
+            MAX_RANK,
+            "axes",
+        )?;
+        Ok(Self {
+            name,
+            type_name: type_name(stated.integer(value_info::TENSOR_ELEM_TYPE)),
+            shape: stated.has(value_info::TENSOR_SHAPE).then_some(shape),
+        })
     }
 
     /// An input's shape, with as many open axes as the user gives if the file states none.
-    pub fn open_shape(&self, options: &Options) -> Read<Vec<Option<usize>>> {
+    pub fn open_shape(&self, options: &Options) -> Result<Vec<Option<usize>>, Refusal> {
         let given = || options.shapes.get(&self.name).map(|shape| vec![None; shape.len()]);
-        self.shape
-            .clone()
-            .or_else(given)
-            .ok_or_else(|| format!("input `{}` has no stated shape; give one with --shape", self.name))
+        self.shape.clone().or_else(given).ok_or_else(|| {
+            Refusal::mended_by(Choice::Shape, format!("input `{}` has no stated shape; give one", self.name))
+        })
     }
 }
 
@@ -124,24 +141,35 @@ impl<'a> Node<'a> {
     fn read(node: Message<'a>) -> Read<Self> {
         let attribute = |attribute: Read<Message<'a>>| {
             let attribute = attribute?;
-            let value = match attribute.integer(20) {
-                1 => Attribute::Floats(vec![attribute.floats(2).last().unwrap_or(0.0)]),
-                2 => Attribute::Integers(vec![attribute.integer(3)]),
-                3 => Attribute::Texts(vec![attribute.text(4)]),
-                4 => Attribute::Tensor(attribute.message(5)?),
-                6 => Attribute::Floats(attribute.floats(7).collect()),
-                7 => Attribute::Integers(limited(attribute.integers(8).map(Ok), MAX_NODES, "listed integers")?),
-                8 => Attribute::Texts(texts(attribute, 9, "listed texts")?),
+            let value = match attribute.integer(attribute::TYPE) {
+                attribute_type::FLOAT => {
+                    Attribute::Floats(vec![attribute.floats(attribute::FLOAT).last().unwrap_or(0.0)])
+                }
+                attribute_type::INT => Attribute::Integers(vec![attribute.integer(attribute::INT)]),
+                attribute_type::STRING => Attribute::Texts(vec![attribute.text(attribute::STRING)]),
+                attribute_type::TENSOR => Attribute::Tensor(attribute.message(attribute::TENSOR)?),
+                attribute_type::FLOATS => Attribute::Floats(attribute.floats(attribute::FLOATS).collect()),
+                attribute_type::INTS => Attribute::Integers(limited(
+                    attribute.integers(attribute::INTS).map(Ok),
+                    MAX_NODES,
+                    "listed integers",
+                )?),
+                attribute_type::STRINGS => Attribute::Texts(texts(attribute, attribute::STRINGS, "listed texts")?),
                 _ => Attribute::Other,
             };
-            Ok((attribute.text(1), value, Cell::new(false)))
+            Ok((attribute.text(attribute::NAME), value, Cell::new(false)))
         };
-        let op = match node.text(7).as_str() {
-            "" | "ai.onnx" => node.text(4),
-            domain => format!("{domain}.{}", node.text(4)),
+        let op = match node.text(node::DOMAIN).as_str() {
+            "" | "ai.onnx" => node.text(node::OP_TYPE),
+            domain => format!("{domain}.{}", node.text(node::OP_TYPE)),
         };
-        let attributes = limited(node.messages(5).map(attribute), 64, "attributes")?;
-        Ok(Self { op, inputs: texts(node, 1, "operands")?, outputs: texts(node, 2, "results")?, attributes })
+        let attributes = limited(node.messages(node::ATTRIBUTE).map(attribute), 64, "attributes")?;
+        Ok(Self {
+            op,
+            inputs: texts(node, node::INPUT, "operands")?,
+            outputs: texts(node, node::OUTPUT, "results")?,
+            attributes,
+        })
     }
 
     pub fn new(op: &str, inputs: &[&str], output: &str) -> Self {
@@ -184,7 +212,9 @@ impl<'a> Node<'a> {
     }
 
     pub fn integer(&self, name: &str, default: i64) -> i64 {
-        self.integers(name).and_then(<[_]>::first).map_or(default, |value| *value)
+        let only =
+            |value: &Attribute| if let Attribute::Integers(values) = value { only(values).copied() } else { None };
+        self.attribute(name, only).unwrap_or(default)
     }
 
     pub fn flag(&self, name: &str) -> bool {
@@ -192,19 +222,54 @@ impl<'a> Node<'a> {
     }
 
     pub fn float(&self, name: &str, default: f32) -> f32 {
-        self.floats(name).and_then(<[_]>::first).map_or(default, |value| *value)
+        let only = |value: &Attribute| if let Attribute::Floats(values) = value { only(values).copied() } else { None };
+        self.attribute(name, only).unwrap_or(default)
     }
 
     pub fn text<'b>(&'b self, name: &str, default: &'b str) -> &'b str {
-        self.texts(name).first().map_or(default, String::as_str)
+        let only = |value: &'b Attribute| if let Attribute::Texts(values) = value { only(values) } else { None };
+        self.attribute(name, only).map_or(default, String::as_str)
+    }
+
+    /// An attribute that must be one of these words. The first is its default.
+    pub fn word(&self, name: &str, words: &[&'static str]) -> Read<&'static str> {
+        let own = self.text(name, words[0]);
+        let found = words.iter().copied().find(|word| *word == own);
+        found.ok_or_else(|| format!("its `{name}` is `{own}`, which is not supported; use {}", words.join(" or ")))
+    }
+
+    /// Fails if an attribute that has no default is left out.
+    pub fn require(&self, name: &str) -> Read<()> {
+        if self.attributes.iter().any(|(own, ..)| own == name) {
+            Ok(())
+        } else {
+            Err(format!("it lacks its attribute `{name}`; export the model again"))
+        }
+    }
+
+    /// Fails if an attribute that only repeats what the operands tell says otherwise.
+    pub fn check_agrees(&self, name: &str, sizes: &[usize]) -> Read<()> {
+        match self.integers(name) {
+            Some(stated) if !stated.iter().copied().eq(sizes.iter().map(|size| *size as i64)) => {
+                Err(format!("its `{name}` is {stated:?}, but its tensors need {sizes:?}; export the model again"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails unless an attribute that names a type is left out, or is one of these.
+    pub fn check_type_among(&self, name: &str, codes: &[i64]) -> Read<()> {
+        match self.integer(name, codes[0]) {
+            code if codes.contains(&code) => Ok(()),
+            code => Err(format!("its `{name}` is {}, which is not supported; use float32", type_name(code))),
+        }
     }
 
     /// Marks attributes that make no difference here.
     pub fn ignore(&self, names: &[&str]) {
-        self.attributes
-            .iter()
-            .filter(|(name, ..)| names.contains(&&**name))
-            .for_each(|(.., is_read)| is_read.set(true));
+        for (.., is_read) in self.attributes.iter().filter(|(name, ..)| names.contains(&&**name)) {
+            is_read.set(true);
+        }
     }
 
     /// Fails unless each of these flags is off.
@@ -215,6 +280,10 @@ impl<'a> Node<'a> {
     pub fn check_attributes_are_read(&self) -> Read<()> {
         self.attributes.iter().find(|(.., is_read)| !is_read.get()).map_or(Ok(()), |(name, ..)| Err(unsupported(name)))
     }
+}
+
+fn only<T>(values: &[T]) -> Option<&T> {
+    if let [value] = values { Some(value) } else { None }
 }
 
 fn unsupported(attribute: &str) -> String {

@@ -89,6 +89,7 @@ impl Layer<'_, '_> {
     fn concat(&mut self) -> Read<Operand> {
         let mut parts =
             (0..self.node.inputs.len().max(1)).map(|position| self.operand(position)).collect::<Read<Vec<_>>>()?;
+        self.node.require("axis")?;
         let along = self.node.integer("axis", 0);
         let lead =
             parts.iter().max_by_key(|part| (!part.stored.is_known(), !part.axes.is_sorted(), part.stored.elements()));
@@ -96,10 +97,13 @@ impl Layer<'_, '_> {
         parts.retain(|part| part.stored.elements() > 0 || lead.stored.elements() == 0);
         let elements: Vec<_> = parts.iter().map(|part| part.stored.element()).collect();
         let are_quantized = elements.iter().all(|element| element.quantization.is_some());
-        let element = match lead.dtype.is_float() {
-            _ if elements.iter().all(|element| *element == elements[0]) => Some(elements[0].clone()),
-            true => self.ending(false).element.filter(|_| are_quantized).or(Some(FLOAT)),
-            false => None,
+        let element = if elements.iter().all(|element| *element == elements[0]) {
+            Some(elements[0].clone())
+        } else if lead.dtype.is_float() {
+            let wanted = self.ending(false).element;
+            Some(if are_quantized { wanted.unwrap_or(FLOAT) } else { FLOAT })
+        } else {
+            None
         };
         let sketch = self.sketch();
         let mut prepare = |part: &Operand| {
@@ -112,8 +116,8 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn split(&mut self) -> Read<Vec<Operand>> {
-        self.node.ignore(&["num_outputs"]);
         let (input, count) = (self.operand(0)?, self.node.outputs.len().max(1));
+        self.node.check_agrees("num_outputs", &[count])?;
         let axis = input.place(axis(self.node.integer("axis", 0), input.rank())?);
         let size = input.stored.shape()[axis];
         let sizes: Vec<_> = match self.listed("split", 1)? {
@@ -180,7 +184,7 @@ impl Layer<'_, '_> {
         if let Some(border) = border {
             return Ok(input.like(self.sketch().extend(&kept, &input.in_stored_order(&amounts), border)?));
         }
-        let value = self.optional(2)?.map_or(Ok(0.0), |value| value.scalar())? as f32;
+        let value = self.optional(2)?.map_or(Ok(0.0), |value| value.fill_value())?;
         // Any real number but 0 may lie between the steps of a scale, or outside it.
         let kept = if input.dtype.is_float() && value != 0.0 { self.sketch().convert(&kept, FLOAT)? } else { kept };
         let shift = if input.dtype.is_float() { kept.zero_point() } else { -128 * i32::from(input.is_lowered()) };

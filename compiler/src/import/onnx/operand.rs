@@ -104,12 +104,12 @@ impl Operand {
             self.axes.iter().filter_map(|axis| new.get(old.iter().position(|old| old == axis)?).copied()).collect();
         let keeps_order =
             old.iter().map(|axis| own[*axis]).eq(new.iter().map(|axis| shape[*axis])) && !moved.is_sorted();
-        let (source, axes) = match keeps_order {
-            true => (self.stored.clone(), (0..shape.len()).filter(|axis| shape[*axis] == 1).chain(moved).collect()),
-            false if self.axes.iter().filter(|axis| own[**axis] != 1).is_sorted() => {
-                (self.stored.clone(), (0..shape.len()).collect())
-            }
-            false => (self.plain(sketch)?, Vec::from_iter(0..shape.len())),
+        let (source, axes) = if keeps_order {
+            (self.stored.clone(), (0..shape.len()).filter(|axis| shape[*axis] == 1).chain(moved).collect())
+        } else if self.axes.iter().filter(|axis| own[**axis] != 1).is_sorted() {
+            (self.stored.clone(), (0..shape.len()).collect())
+        } else {
+            (self.plain(sketch)?, Vec::from_iter(0..shape.len()))
         };
         let stored = sketch.reshape(&source, &Vec::from_iter(axes.iter().map(|axis| shape[*axis])))?;
         Ok(Self { stored, axes, ..self.clone() })

@@ -2,6 +2,10 @@
 //! folded into an integer layer as any others are.
 
 use super::model::Node;
+use super::schema::data_type::FLOAT;
+
+/// An operator of our own: a 0 of its operand's type. It is the zero point that a result has if none is given.
+pub(super) const ZERO_OF_TYPE: &str = "(zero)";
 
 /// Where an operator's operands are: each is followed by its scale and zero point.
 struct Form {
@@ -35,11 +39,18 @@ pub(super) fn expand<'a>(node: &Node<'a>) -> Vec<Node<'a>> {
         return vec![Node { op: node.op.trim_start_matches("com.microsoft.").into(), ..node.clone() }];
     };
     let part = |what: &str| format!("{} ({what})", node.name());
-    // Weights may have a scale for each output channel.
-    let axis = if op == "Conv" || op == "Gemm" && node.flag("transB") { 0 } else { -1 };
     let dequantize = |at: &usize| {
+        // Weights may have a scale for each output channel, and the left of two matrices one for each row.
+        let axis = match op {
+            "MatMul" if *at == 0 => -2,
+            "Conv" => 0,
+            "Gemm" if node.flag("transB") => 0,
+            _ => -1,
+        };
         let inputs = [0, 1, 2].map(|next| node.input(at + next));
-        Node::new("DequantizeLinear", &inputs, &part(&format!("operand {at}"))).with("axis", axis)
+        Node::new("DequantizeLinear", &inputs, &part(&format!("operand {at}")))
+            .with("axis", axis)
+            .with("output_dtype", FLOAT)
     };
     let mut nodes: Vec<_> = operands.iter().map(dequantize).collect();
     let mut inputs: Vec<_> = nodes.iter().map(|node| node.name().to_string()).collect();
@@ -58,10 +69,15 @@ pub(super) fn expand<'a>(node: &Node<'a>) -> Vec<Node<'a>> {
             .filter(|(name, ..)| op == "Gemm" && name == "alpha")
             .map(|(_, value, is_read)| ("beta".into(), value.clone(), is_read.clone())),
     );
+    let mut zero_point = node.input(result + 1).to_string();
+    if zero_point.is_empty() {
+        zero_point = part("zero point");
+        nodes.push(Node::new(ZERO_OF_TYPE, &[operands.first().map_or("", |at| node.input(*at))], &zero_point));
+    }
     nodes.push(Node { op: op.into(), inputs, outputs: vec![output.clone()], attributes });
-    nodes.extend(
-        (!is_float)
-            .then(|| Node::new("QuantizeLinear", &[&output, node.input(result), node.input(result + 1)], node.name())),
-    );
+    if !is_float {
+        let quantize = Node::new("QuantizeLinear", &[&output, node.input(result), &zero_point], node.name());
+        nodes.push(quantize.with("precision", FLOAT));
+    }
     nodes
 }

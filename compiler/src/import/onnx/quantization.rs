@@ -6,6 +6,8 @@ use microrig_runtime::DType;
 
 use super::model::Node;
 use super::operand::{Operand, Scaling, element};
+use super::qoperator::ZERO_OF_TYPE;
+use super::schema::data_type;
 use super::tensor::type_name;
 use super::{Importer, Layer};
 use crate::graph::{Activation, BinaryKind, Element, Function, Op};
@@ -20,36 +22,57 @@ pub(super) struct Ending {
 }
 
 impl<'a> Importer<'a> {
-    fn scalar(&mut self, name: &'a str) -> Option<(f64, DType)> {
+    fn scalar(&mut self, name: &'a str) -> Option<f64> {
         let value = self.held(name).ok()?.in_onnx_layout(&mut self.sketch).ok()?;
-        Some((value.scalar().ok()?, value.dtype()))
+        value.scalar().ok()
     }
 
-    /// The one scale and zero point of a conversion, and the type that it makes if it quantizes.
-    fn parameters(&mut self, node: &'a Node) -> Option<(f32, i32, DType)> {
-        let stated = type_name(node.integer("output_dtype", 0)).parse().unwrap_or(DType::Uint8);
-        let (zero_point, dtype) = if node.input(2).is_empty() { (0.0, stated) } else { self.scalar(node.input(2))? };
-        Some((self.scalar(node.input(1))?.0 as f32, zero_point as i32, dtype))
+    /// The one scale and zero point of a conversion, unless it has several or they are computed.
+    fn parameters(&mut self, node: &'a Node) -> Option<(f32, i32)> {
+        let zero_point = if node.input(2).is_empty() { 0.0 } else { self.scalar(node.input(2))? };
+        Some((self.scalar(node.input(1))? as f32, zero_point as i32))
+    }
+
+    /// The type that a `QuantizeLinear` makes.
+    fn quantized_type(&mut self, node: &'a Node) -> Read<DType> {
+        let stated = match node.integer("output_dtype", data_type::UNDEFINED) {
+            data_type::UNDEFINED => None,
+            code => Some(type_name(code).parse().map_err(|_| {
+                format!("its `output_dtype` is {}, which is not supported; use int8, uint8 or int16", type_name(code))
+            })?),
+        };
+        if node.input(2).is_empty() {
+            return Ok(stated.unwrap_or(DType::Uint8));
+        }
+        let own = self.held(node.input(2))?.dtype;
+        match stated {
+            Some(stated) if stated != own => {
+                Err(format!("its `output_dtype` is {stated}, but its zero point is {own}"))
+            }
+            _ => Ok(own),
+        }
     }
 
     /// The nodes that read a tensor's elements, unless it is an output.
     fn readers(&self, name: &str) -> Vec<&'a Node<'a>> {
-        let users =
-            self.users.get(name).filter(|_| !self.outputs.contains(name)).into_iter().flat_map(|(users, _)| users);
-        users.copied().filter(|node| node.op != "Shape").collect()
+        if self.outputs.contains(name) {
+            return Vec::new();
+        }
+        let users = self.users.get(name).into_iter().flat_map(|(users, _)| users);
+        users.copied().filter(|node| node.op != "Shape" && node.op != ZERO_OF_TYPE).collect()
     }
 
     pub(super) fn scale_of_input(&mut self, name: &str) -> Option<(f32, i32)> {
         let node =
             self.readers(name).into_iter().find(|node| node.op == "DequantizeLinear" && node.input(0) == name)?;
-        self.parameters(node).map(|(scale, zero_point, _)| (scale, zero_point))
+        self.parameters(node)
     }
 
     /// The bounds of a `Relu`, or of a `Clip` between constants.
     pub(super) fn bounds(&mut self, node: &'a Node) -> Option<Activation> {
         let mut bound = |position: usize, open: f32| match node.input(position) {
             "" => Some(open),
-            name => Some(self.scalar(name)?.0 as f32).filter(|bound| !bound.is_nan()),
+            name => Some(self.scalar(name)? as f32).filter(|bound| !bound.is_nan()),
         };
         match node.op.as_str() {
             "Relu" => Some(Activation::RELU),
@@ -65,17 +88,21 @@ impl Layer<'_, '_> {
     /// Looks at the nodes that follow. If the layer `takes_bounds`, it must apply those that it is given.
     pub(super) fn ending(&mut self, takes_bounds: bool) -> Ending {
         let (importer, mut activation) = (&mut *self.importer, Activation::NONE);
-        if let [next] = importer.readers(self.result)[..]
-            && let Some(bounds) = importer.bounds(next).filter(|_| takes_bounds && next.input(0) == self.result)
+        if takes_bounds
+            && let [next] = importer.readers(self.result)[..]
+            && next.input(0) == self.result
+            && let Some(bounds) = importer.bounds(next)
         {
             (activation, self.result) = (bounds, next.name());
             importer.absorbed.insert(next.name());
         }
         let readers = importer.readers(self.result);
         let mut wanted = readers.iter().map(|node| {
-            let (scale, zero_point, dtype) =
-                importer.parameters(Some(*node).filter(|node| node.op == "QuantizeLinear")?)?;
-            element(dtype, scale, zero_point).ok().filter(|_| node.input(0) == self.result)
+            if node.op != "QuantizeLinear" || node.input(0) != self.result {
+                return None;
+            }
+            let (scale, zero_point) = importer.parameters(node)?;
+            element(importer.quantized_type(node).ok()?, scale, zero_point).ok()
         });
         let element = wanted.next().flatten().filter(|first| wanted.all(|other| other.as_ref() == Some(first)));
         // A QLinear operator's result is known by its own name.
@@ -91,14 +118,17 @@ impl Layer<'_, '_> {
     pub(super) fn compute(&mut self, mut op: Op, operands: &[Value]) -> Read<Value> {
         let is_known = operands.iter().all(Value::is_known);
         let ending = self.ending(!is_known && !matches!(op, Op::Map(_)) && op.activation_mut().is_some());
-        if let Some(activation) = op.activation_mut().filter(|_| ending.activation != Activation::NONE) {
+        if ending.activation != Activation::NONE
+            && let Some(activation) = op.activation_mut()
+        {
             *activation = ending.activation;
         }
         self.compute_as(op, operands, ending.element)
     }
 
     pub(super) fn compute_as(&mut self, op: Op, operands: &[Value], element: Option<Element>) -> Read<Value> {
-        if let Some(element) = element.filter(|_| operands.iter().all(|operand| operand.quantization.is_some()))
+        if let Some(element) = element
+            && operands.iter().all(|operand| operand.quantization.is_some())
             && let Ok(result) =
                 self.sketch().apply(with_ties_to_even(op.clone(), &element), &Vec::from_iter(operands), element)
         {
@@ -114,6 +144,12 @@ impl Layer<'_, '_> {
         self.node.refuse(&["block_size"])?;
         let (scales, along) = (self.value(1)?, self.node.integer("axis", 1));
         let zero_points = self.optional(2)?.map_or_else(|| self.sketch().filled(DType::Int32, &[], 0.0), Ok)?;
+        if !scales.dtype().is_float() {
+            return Err(format!("its scale is {}, which is not supported; use float32", scales.dtype()));
+        }
+        if scales.shape().last().is_some_and(|count| *count != scales.elements()) {
+            return Err(format!("its scales are {}, but must be one number or a list", scales.tensor_type));
+        }
         let axis = if scales.elements() == 1 && zero_points.elements() == 1 {
             0
         } else {
@@ -123,15 +159,19 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn quantize(&mut self) -> Read<Operand> {
+        // This is for 8-bit floats.
         self.node.ignore(&["saturate"]);
+        self.node.check_type_among("precision", &[data_type::UNDEFINED, data_type::FLOAT])?;
         let input = self.number(0)?;
         let scaling = self.scaling(&input)?;
-        if let Some((scale, zero_point, dtype)) = self.importer.parameters(self.node) {
+        if self.is_float16(1) && !self.node.flag("precision") {
+            return Err("it divides in float16, which is not supported; give it a float32 scale".into());
+        }
+        let dtype = self.importer.quantized_type(self.node)?;
+        if let Some((scale, zero_point)) = self.importer.parameters(self.node) {
             let stored = self.sketch().convert(&input.stored, element(dtype, scale, zero_point)?)?;
             return Ok(Operand { stored, dtype, ..input });
         }
-        let stated = type_name(self.node.integer("output_dtype", 0)).parse().unwrap_or(DType::Uint8);
-        let dtype = if self.node.input(2).is_empty() { stated } else { scaling.zero_points.dtype() };
         let sketch = self.sketch();
         let (floats, scales) = (input.floats(sketch)?, input.along(sketch, scaling.axis, &scaling.scales)?);
         let ratios = sketch.binary(BinaryKind::Div, &floats, &scales)?;
@@ -144,34 +184,37 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn dequantize(&mut self) -> Read<Operand> {
+        self.node.check_type_among("output_dtype", &[data_type::UNDEFINED, data_type::FLOAT, data_type::FLOAT16])?;
         let input = self.operand(0)?;
         let scaling = self.scaling(&input)?;
         if input.dtype.is_float() {
             return Err("its operand is already of floats".into());
         }
-        if let Some((scale, zero_point, _)) = self.importer.parameters(self.node).filter(|_| input.dtype.bytes() <= 2) {
+        if input.dtype.bytes() <= 2
+            && let Some((scale, zero_point)) = self.importer.parameters(self.node)
+        {
             return Ok(Operand::real(input.scaled(self.sketch(), scale, zero_point)?, input.axes));
         }
-        let stated = input.in_onnx_layout(self.sketch())?;
-        let stored = self.sketch().relabel(&stated, Element::plain(input.dtype))?;
+        let stored = self.unscaled(0)?;
         let scaling = Scaling { axis: input.axes.get(scaling.axis).map_or(0, |axis| *axis), ..scaling };
         Ok(Operand { dtype: DType::Float32, scaling: Some(Rc::new(scaling)), ..stored.into() })
     }
 
     pub(super) fn cast(&mut self) -> Read<Operand> {
-        self.node.ignore(&["saturate"]);
+        // These are for 8-bit floats.
+        self.node.ignore(&["saturate", "round_mode"]);
         let (input, name) = (self.operand(0)?, type_name(self.node.integer("to", 0)));
         let dtype = name
             .parse()
             .map_err(|_| format!("it casts to {name}, which is not supported; export the model in float32"))?;
         match dtype {
             _ if dtype == input.dtype => Ok(input),
-            DType::Float32 | DType::Float64 if input.stored.is_known() || dtype == DType::Float32 => {
-                Ok(Operand::real(input.floats(self.sketch())?, input.axes))
+            DType::Float32 => Ok(Operand::real(input.floats(self.sketch())?, input.axes)),
+            DType::Float64 if !input.stored.is_known() => {
+                Err("it casts to float64 as the model runs, which is not supported; export the model in float32".into())
             }
             _ => {
-                let stated = input.in_onnx_layout(self.sketch())?;
-                let stored = self.sketch().relabel(&stated, Element::plain(stated.dtype()))?;
+                let stored = self.unscaled(0)?;
                 Ok(self.sketch().convert(&stored, Element::plain(dtype))?.into())
             }
         }

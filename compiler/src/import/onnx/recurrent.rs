@@ -10,7 +10,6 @@ use crate::import::sketch::{RecurrentCell, Value, Weights};
 
 impl Layer<'_, '_> {
     fn check_is_plain(&mut self, is_lstm: bool, steps: usize) -> Read<()> {
-        self.node.ignore(&["hidden_size"]);
         self.node.refuse(&["input_forget"])?;
         let usual: &[&str] = if is_lstm { &["Sigmoid", "Tanh", "Tanh"] } else { &["Sigmoid", "Tanh"] };
         let has_usual_gates = self
@@ -22,13 +21,10 @@ impl Layer<'_, '_> {
         let is_all = |value: Option<Value>, wanted: f64| {
             value.is_none_or(|value| value.known().is_ok_and(|array| array.values().all(|own| own == wanted)))
         };
-        match has_usual_gates && is_all(self.optional(4)?, steps as f64) && is_all(self.optional(7)?, 0.0) {
-            true => Ok(()),
-            false => {
-                Err("only the usual activations are supported, with no peepholes and on sequences of full length"
-                    .into())
-            }
+        if has_usual_gates && is_all(self.optional(4)?, steps as f64) && is_all(self.optional(7)?, 0.0) {
+            return Ok(());
         }
+        Err("only the usual activations are supported, with no peepholes and on sequences of full length".into())
     }
 
     /// One direction's weights for the input and for the hidden state.
@@ -39,9 +35,10 @@ impl Layer<'_, '_> {
         if let Some(biases) = biases {
             let both = sketch.element_of(&biases, 0, direction)?;
             let own = sketch.split(&both, 0, &[both.elements() / 2; 2])?;
-            halves = match joins_biases {
-                true => [Some(sketch.binary(BinaryKind::Add, &own[0], &own[1])?), None],
-                false => [Some(own[0].clone()), Some(own[1].clone())],
+            halves = if joins_biases {
+                [Some(sketch.binary(BinaryKind::Add, &own[0], &own[1])?), None]
+            } else {
+                [Some(own[0].clone()), Some(own[1].clone())]
             };
         }
         let [first, second] = halves;
@@ -59,6 +56,7 @@ impl Layer<'_, '_> {
             return Err("its sequence and its weights must have 3 axes".into());
         };
         let (steps, batch) = (shape[time_axis], shape[1 - time_axis]);
+        self.node.check_agrees("hidden_size", &[units])?;
         self.check_is_plain(is_lstm, steps)?;
         let backwards: &[bool] = match self.node.text("direction", "forward") {
             "forward" => &[false],
@@ -76,9 +74,10 @@ impl Layer<'_, '_> {
                 None => self.sketch().filled(DType::Float32, &[batch, units], 0.0),
             };
             let (hidden, memory) = (first(5)?, first(6)?);
-            let mut cell = match is_lstm {
-                true => RecurrentCell::Lstm { memory, bounds: Activation::NONE },
-                false => RecurrentCell::Gru { resets_after: self.node.flag("linear_before_reset") },
+            let mut cell = if is_lstm {
+                RecurrentCell::Lstm { memory, bounds: Activation::NONE }
+            } else {
+                RecurrentCell::Gru { resets_after: self.node.flag("linear_before_reset") }
             };
             let (weights, order) = (
                 self.direction_weights(direction, is_lstm)?,

@@ -4,6 +4,7 @@ use microrig_runtime::DType;
 
 use super::Layer;
 use super::operand::Operand;
+use super::schema::data_type;
 use crate::graph::{BinaryKind, Element, Function, Op, ReduceKind};
 use crate::import::Read;
 use crate::import::sketch::{axes, axis};
@@ -41,7 +42,8 @@ impl Layer<'_, '_> {
         let axes = match self.listed("axes", 1)?.filter(|listed| !listed.is_empty()) {
             Some(listed) => axes(&listed, input.rank())?,
             None if op.starts_with("Global") => (2..input.rank()).collect(),
-            None => (0..input.rank()).filter(|_| !is_idle_without_axes).collect(),
+            None if is_idle_without_axes => Vec::new(),
+            None => (0..input.rank()).collect(),
         };
         if matches!(op, "ReduceL2" | "ReduceSumSquare") {
             input = self.partly(BinaryKind::Mul, &input, &input)?;
@@ -70,11 +72,12 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn softmax(&mut self) -> Read<Operand> {
+        // `QLinearSoftmax` has an operator set of its own, and takes the last axis whichever that is.
         let is_of_one_axis = self.node.integer("opset", self.importer.opset) >= SOFTMAX_OF_ONE_AXIS;
         let (mut input, op) =
             (self.number(0)?, if self.node.op == "Softmax" { Op::Softmax { beta: 1.0 } } else { Op::LogSoftmax });
-        let (shape, along) =
-            (input.shape(), axis(self.node.integer("axis", if is_of_one_axis { -1 } else { 1 }), input.rank())?);
+        let usual_axis = if is_of_one_axis || self.node.integers("opset").is_some() { -1 } else { 1 };
+        let (shape, along) = (input.shape(), axis(self.node.integer("axis", usual_axis), input.rank())?);
         let is_flattened = !is_of_one_axis && along + 1 < shape.len();
         if is_flattened {
             input = input.reshaped(self.sketch(), &[&shape[..along], &[shape[along..].iter().product()]].concat())?;
@@ -87,7 +90,7 @@ impl Layer<'_, '_> {
 
     /// Layer and instance normalisation. The other results are the mean and the reciprocal of the deviation.
     pub(super) fn standardize(&mut self) -> Read<Vec<Operand>> {
-        self.node.ignore(&["stash_type"]);
+        self.node.check_type_among("stash_type", &[data_type::FLOAT, data_type::DOUBLE])?;
         let (input, is_by_channel) = (self.number(0)?, self.node.op == "InstanceNormalization");
         let input = Operand::real(input.floats(self.sketch())?, input.axes);
         let first = axis(if is_by_channel { 2 } else { self.node.integer("axis", -1) }, input.rank())?;

@@ -20,6 +20,37 @@ pub(in crate::import) const SUPPORTED: &str = "\
 /// These are worked out at import, so their operands must be constants or shapes.
 pub(super) const ON_CONSTANTS: &[&str] = &["Cos", "Mod", "Range", "ReduceProd", "Sin", "Trilu"];
 
+/// Fails if a node has an operand beyond those that we read, as a newer operator set may give it.
+pub(super) fn check_operand_count(node: &Node) -> Read<()> {
+    let most = match node.op.as_str() {
+        "Concat" | "Max" | "Mean" | "Min" | "Sum" => return Ok(()),
+        "LSTM" => 8,
+        "GRU" => 6,
+        "BatchNormalization" | "Slice" => 5,
+        "Pad" | "Resize" => 4,
+        "Clip"
+        | "Conv"
+        | "ConvTranspose"
+        | "DequantizeLinear"
+        | "Dropout"
+        | "Gemm"
+        | "InstanceNormalization"
+        | "LayerNormalization"
+        | "QuantizeLinear"
+        | "Range"
+        | "Where" => 3,
+        "Add" | "And" | "Div" | "Equal" | "Expand" | "Gather" | "Greater" | "GreaterOrEqual" | "Less"
+        | "LessOrEqual" | "MatMul" | "Mod" | "Mul" | "Or" | "PRelu" | "Pow" | "Reshape" | "Split" | "Squeeze"
+        | "Sub" | "Tile" | "Trilu" | "Unsqueeze" => 2,
+        op if op.starts_with("Reduce") => 2,
+        _ => 1,
+    };
+    match node.inputs.iter().skip(most).find(|name| !name.is_empty()) {
+        Some(name) => Err(format!("its operand `{name}` is not supported; export the model without it")),
+        None => Ok(()),
+    }
+}
+
 /// How soon a node's results are known.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
@@ -46,7 +77,9 @@ pub(super) fn schedule(model: &Model, nodes: &[Node]) -> Read<Vec<(usize, Stage)
     let mut pending: Vec<_> = model.outputs.iter().filter_map(|output| producers.get(&output.name).copied()).collect();
     while let Some(index) = pending.pop() {
         if !std::mem::replace(&mut is_needed[index], true) {
-            sources(index).for_each(|source| users[source].push(index));
+            for source in sources(index) {
+                users[source].push(index);
+            }
             pending.extend(sources(index));
         }
     }
@@ -66,7 +99,9 @@ pub(super) fn schedule(model: &Model, nodes: &[Node]) -> Read<Vec<(usize, Stage)
         order.push((index, stage));
         for &user in &users[index] {
             waiting[user] -= 1;
-            ready.extend((waiting[user] == 0).then(|| entry(user, &stages)));
+            if waiting[user] == 0 {
+                ready.push(entry(user, &stages));
+            }
         }
     }
     match (0..nodes.len()).find(|index| is_needed[*index] && waiting[*index] > 0) {
@@ -88,7 +123,9 @@ pub(super) fn refusals(model: &Model) -> Read<Vec<Option<String>>> {
         op => Some(op.into()),
     };
     let order = schedule(model, &model.nodes)?;
-    order.iter().for_each(|(index, stage)| refusals[*index] = refusal(&model.nodes[*index], *stage));
+    for (index, stage) in &order {
+        refusals[*index] = refusal(&model.nodes[*index], *stage);
+    }
     // A branch or a loop's body uses tensors that its node does not list, so any node may matter.
     if order.iter().any(|(index, _)| matches!(&*model.nodes[*index].op, "If" | "Loop" | "Scan")) {
         for (slot, node) in refusals.iter_mut().zip(&model.nodes).filter(|(slot, _)| slot.is_none()) {

@@ -7,11 +7,12 @@ use std::path::{Component, Path};
 use microrig_runtime::{Array, DType, TensorType};
 
 use super::protobuf::Message;
+use super::schema::{entry, tensor};
 use crate::graph::MAX_RANK;
 use crate::import::{Read, half};
 
 const TYPES: &str = "undefined float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64 uint32 uint64 \
-    complex64 complex128 bfloat16 float8 float8 float8 float8 uint4 int4";
+    complex64 complex128 bfloat16 float8 float8 float8 float8 uint4 int4 float4 float8 uint2 int2 float6 float6";
 
 pub(super) fn type_name(code: i64) -> &'static str {
     usize::try_from(code).ok().and_then(|code| TYPES.split(' ').nth(code)).unwrap_or("an unknown type")
@@ -19,12 +20,16 @@ pub(super) fn type_name(code: i64) -> &'static str {
 
 /// The tensor's name and value. Half-precision floats become `float32`. `folder` is where its own file may lie.
 pub(super) fn read(tensor: Message, folder: Option<&Path>) -> Read<(String, Array)> {
-    let (name, type_name) = (tensor.text(8), type_name(tensor.integer(2)));
+    let (name, type_name) = (tensor.text(tensor::NAME), type_name(tensor.integer(tensor::DATA_TYPE)));
     let value = || {
+        if tensor.has(tensor::SEGMENT) {
+            return Err("is one segment of a larger tensor, which is not supported; save it whole".into());
+        }
         let is_half = type_name == "float16";
         let dtype = if is_half { Ok(DType::Uint16) } else { type_name.parse() };
         let dtype = dtype.map_err(|_| format!("is {type_name}, which is not supported; export it as float32"))?;
-        let shape: Option<Vec<_>> = tensor.integers(1).take(MAX_RANK + 1).map(|size| size.try_into().ok()).collect();
+        let shape: Option<Vec<_>> =
+            tensor.integers(tensor::DIMS).take(MAX_RANK + 1).map(|size| size.try_into().ok()).collect();
         let stated = shape.map(|shape| TensorType { dtype, shape }).filter(|stated| {
             let sizes = stated.shape.iter().map(|size| *size.max(&1));
             stated.shape.len() <= MAX_RANK && sizes.fold(dtype.bytes(), usize::saturating_mul) <= TensorType::MAX_BYTES
@@ -32,7 +37,7 @@ pub(super) fn read(tensor: Message, folder: Option<&Path>) -> Read<(String, Arra
         let stated =
             stated.ok_or(format!("has a negative size, or is past the limits of 1 GiB and {MAX_RANK} axes"))?;
         let bytes = match folder {
-            _ if tensor.integer(14) != 1 => own_bytes(tensor, &stated),
+            _ if tensor.integer(tensor::DATA_LOCATION) != tensor::EXTERNAL => own_bytes(tensor, &stated),
             Some(folder) => external_bytes(tensor, folder, stated.bytes())?,
             None => return Err("keeps its elements in another file; save it with them inside".into()),
         };
@@ -46,19 +51,25 @@ pub(super) fn read(tensor: Message, folder: Option<&Path>) -> Read<(String, Arra
 
 fn own_bytes(tensor: Message, stated: &TensorType) -> Vec<u8> {
     let field = match stated.dtype {
-        _ if tensor.has(9) => return tensor.bytes(9).to_vec(),
-        DType::Float32 => return tensor.pieces(4).collect::<Vec<_>>().concat(),
-        DType::Float64 => return tensor.pieces(10).collect::<Vec<_>>().concat(),
-        DType::Int64 => 7,
-        DType::Uint32 => 11,
-        _ => 5,
+        _ if tensor.has(tensor::RAW_DATA) => return tensor.bytes(tensor::RAW_DATA).to_vec(),
+        DType::Float32 => return tensor.pieces(tensor::FLOAT_DATA).collect::<Vec<_>>().concat(),
+        DType::Float64 => return tensor.pieces(tensor::DOUBLE_DATA).collect::<Vec<_>>().concat(),
+        DType::Int64 => tensor::INT64_DATA,
+        DType::Uint32 => tensor::UINT64_DATA,
+        _ => tensor::INT32_DATA,
     };
     let elements = tensor.integers(field).take(stated.elements() + 1);
     elements.flat_map(|value| value.to_le_bytes().into_iter().take(stated.dtype.bytes())).collect()
 }
 
 fn external_bytes(tensor: Message, folder: &Path, length: usize) -> Read<Vec<u8>> {
-    let entry = |key: &str| tensor.messages(13).flatten().find(|entry| entry.text(1) == key).map(|entry| entry.text(2));
+    let entry = |key: &str| {
+        tensor
+            .messages(tensor::EXTERNAL_DATA)
+            .flatten()
+            .find(|entry| entry.text(entry::KEY) == key)
+            .map(|entry| entry.text(entry::VALUE))
+    };
     let location = entry("location").unwrap_or_default();
     let outside = || format!("lies in `{location}`, outside the model's folder; save the weights beside the model");
     if !Path::new(&location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {

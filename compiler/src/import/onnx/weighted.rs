@@ -4,7 +4,7 @@ use microrig_runtime::DType;
 
 use super::Layer;
 use super::operand::Operand;
-use super::quantization::with_ties_to_even;
+use super::quantization::{Ending, with_ties_to_even};
 use super::weights::{Weights, with_integer_bias};
 use crate::graph::{Activation, BinaryKind, Op};
 use crate::import::Read;
@@ -22,9 +22,11 @@ impl Layer<'_, '_> {
         is_last: bool,
     ) -> Read<Value> {
         weights.held.stored.known().map_err(|_| "its weights are computed as the model runs, but must be constants")?;
-        let (activation, element) = if is_last { Some(self.ending(true)) } else { None }
-            .map_or((Activation::NONE, None), |ending| (ending.activation, ending.element));
-        op.activation_mut().into_iter().for_each(|own| *own = activation);
+        let Ending { activation, element } =
+            if is_last { self.ending(true) } else { Ending { activation: Activation::NONE, element: None } };
+        if let Some(own) = op.activation_mut() {
+            *own = activation;
+        }
         let sketch = self.sketch();
         let integers = weights.integers(sketch)?;
         if let (Some(element), Some(integers), Some(_)) = (element, &integers, &input.quantization)
@@ -54,7 +56,7 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn convolution(&mut self) -> Read<Operand> {
-        let (input, held, bias) = (self.number(0)?, self.required(1)?, self.held(2)?);
+        let (input, held, bias) = (self.real(0)?, self.required(1)?, self.held(2)?);
         let (image, shape) = (self.image(&input)?, held.shape());
         let groups = usize::try_from(self.node.integer("group", 1))
             .ok()
@@ -67,7 +69,7 @@ impl Layer<'_, '_> {
                 input.shape()
             ));
         };
-        self.node.ignore(&["kernel_shape"]);
+        self.node.check_agrees("kernel_shape", &shape[2..])?;
         let kernel = [shape[2..].iter().product::<usize>() / shape[shape.len() - 1], shape[shape.len() - 1]];
         let (is_transposed, taps) = (self.node.op == "ConvTranspose", kernel[0] * kernel[1]);
         let channels = if is_transposed { second * groups } else { first };
@@ -76,25 +78,23 @@ impl Layer<'_, '_> {
         }
         let arrange = |sketch: &mut Sketch, weights: &Operand| {
             let plain = weights.plain(sketch)?;
-            match is_transposed {
-                true => sketch.rearrange(
+            if is_transposed {
+                sketch.rearrange(
                     &plain,
                     &[groups, first / groups, second, taps],
                     &[0, 2, 3, 1],
                     &[channels, kernel[0], kernel[1], first / groups],
-                ),
-                false => {
-                    sketch.rearrange(&plain, &[first, second, taps], &[0, 2, 1], &[first, kernel[0], kernel[1], second])
-                }
+                )
+            } else {
+                sketch.rearrange(&plain, &[first, second, taps], &[0, 2, 1], &[first, kernel[0], kernel[1], second])
             }
         };
         let (size, activation) = ([image.shape()[1], image.shape()[2]], Activation::NONE);
-        let (op, channel_axis) = match is_transposed {
-            true => {
-                let (window, size) = self.transposed_window(input.rank(), size, kernel)?;
-                (Op::TransposedConv { window, groups, size, activation }, (groups == 1).then_some(1))
-            }
-            false => (Op::Conv { window: self.window(input.rank(), size, kernel)?, groups, activation }, Some(0)),
+        let (op, channel_axis) = if is_transposed {
+            let (window, size) = self.transposed_window(input.rank(), size, kernel)?;
+            (Op::TransposedConv { window, groups, size, activation }, (groups == 1).then_some(1))
+        } else {
+            (Op::Conv { window: self.window(input.rank(), size, kernel)?, groups, activation }, Some(0))
         };
         let result = self.weighted(op, &image, Weights { held, channel_axis, arrange: &arrange }, bias, true)?;
         self.image_as_operand(&Operand::real(result.clone(), input.axes), &result)
@@ -130,7 +130,7 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn matmul(&mut self) -> Read<Operand> {
-        let (a, b) = (self.number(0)?, self.required(1)?);
+        let (a, b) = (self.real(0)?, self.required(1)?);
         if b.stored.is_known() && b.rank() == 2 && a.rank() > 0 {
             // The rows may stay in any order.
             let axes: Vec<_> =
@@ -150,7 +150,7 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn gemm(&mut self) -> Read<Operand> {
-        let (a, b, mut c) = (self.number(0)?, self.required(1)?, self.held(2)?);
+        let (a, b, mut c) = (self.real(0)?, self.required(1)?, self.held(2)?);
         let [alpha, beta] = ["alpha", "beta"].map(|name| self.node.float(name, 1.0));
         let (order, is_transposed) = (if self.node.flag("transA") { [1, 0] } else { [0, 1] }, self.node.flag("transB"));
         let left = a.arranged(self.sketch(), &order)?;
@@ -166,7 +166,7 @@ impl Layer<'_, '_> {
             self.product(&left, b, is_transposed, bias, is_last)?
         } else {
             let right = self.number(1)?.arranged(self.sketch(), &[0, 1])?;
-            let element = is_last.then(|| self.ending(false).element).flatten();
+            let element = if is_last { self.ending(false).element } else { None };
             self.compute_as(Op::MatMul { transposed: [false, is_transposed] }, &[left, right], element)?
         };
         let sketch = self.sketch();

@@ -2,6 +2,7 @@
 
 use microrig_runtime::{Array, DType, TensorType};
 
+use super::integers::integer_arithmetic;
 use super::{Sketch, Value};
 use crate::graph::{Activation, BinaryKind, Element, Function, MAX_RANK, Op, Relation, Tensor, infer_shape, strides};
 use crate::import::Read;
@@ -29,12 +30,11 @@ pub(super) fn repeating(own: &[usize], rank: usize) -> Vec<isize> {
     std::iter::repeat_n(0, rank - own.len()).chain(steps).collect()
 }
 
-fn arithmetic(kind: BinaryKind, is_integer: bool) -> Option<fn(f64, f64) -> f64> {
+fn arithmetic(kind: BinaryKind) -> Option<fn(f64, f64) -> f64> {
     Some(match kind {
         BinaryKind::Add => |a, b| a + b,
         BinaryKind::Sub => |a, b| a - b,
         BinaryKind::Mul => |a, b| a * b,
-        BinaryKind::Div if is_integer => |a, b| (a / b).trunc(),
         BinaryKind::Div => |a, b| a / b,
         BinaryKind::Max => f64::max,
         BinaryKind::Min => f64::min,
@@ -60,15 +60,26 @@ fn function_of(function: Function) -> Option<fn(f64) -> f64> {
     })
 }
 
+fn holds<T: PartialOrd>(relation: Relation, pair: &[T]) -> bool {
+    match relation {
+        Relation::Less => pair[0] < pair[1],
+        Relation::LessOrEqual => pair[0] <= pair[1],
+        Relation::Equal => pair[0] == pair[1],
+    }
+}
+
 impl Sketch {
     /// Counts a new constant against the limit, before it is made.
     pub fn reserve(&mut self, tensor_type: &TensorType) -> Read<()> {
         let sizes = tensor_type.shape.iter().map(|size| *size.max(&1));
         let bytes = sizes.fold(tensor_type.dtype.bytes(), usize::saturating_mul);
         let is_sane = tensor_type.shape.len() <= MAX_RANK && bytes <= TensorType::MAX_BYTES;
-        self.fold_budget = self.fold_budget.checked_sub(bytes).filter(|_| is_sane).ok_or_else(|| {
-            format!("it makes a constant of {tensor_type}, which is past the limit; store that in the model instead")
-        })?;
+        if !is_sane || bytes > self.fold_budget {
+            return Err(format!(
+                "it makes a constant of {tensor_type}, which is past the limit; store that in the model instead"
+            ));
+        }
+        self.fold_budget -= bytes;
         Ok(())
     }
 
@@ -76,9 +87,10 @@ impl Sketch {
     pub fn raise_limit_by(&mut self, bytes: usize) -> Read<()> {
         self.read_bytes += bytes;
         self.fold_budget += bytes * super::FOLD_GROWTH;
-        Some(())
-            .filter(|()| self.read_bytes <= TensorType::MAX_BYTES)
-            .ok_or_else(|| "the constants together are past the limit of 1 GiB".into())
+        if self.read_bytes > TensorType::MAX_BYTES {
+            return Err("the constants together are past the limit of 1 GiB".into());
+        }
+        Ok(())
     }
 
     /// A constant of these numbers, of which it takes as many as its shape has.
@@ -100,89 +112,142 @@ impl Sketch {
     /// From a start up to a limit in steps, all three being constants.
     pub fn range(&mut self, bounds: [&Value; 3]) -> Read<Value> {
         let (start, limit, step) = (bounds[0].scalar()?, bounds[1].scalar()?, bounds[2].scalar()?);
-        let count = ((limit - start) / step).ceil() as usize;
-        self.numbers(bounds[0].dtype(), &[count], (0u32..).map(|index| start + f64::from(index) * step))
+        if step == 0.0 {
+            return Err("its step cannot be 0".into());
+        }
+        let dtype = bounds[0].dtype();
+        if dtype.is_float() {
+            let count = ((limit - start) / step).ceil() as usize;
+            return self.numbers(dtype, &[count], (0u32..).map(|index| start + f64::from(index) * step));
+        }
+        let [start, limit, step] = [bounds[0].integers()?[0], bounds[1].integers()?[0], bounds[2].integers()?[0]];
+        let distance = (i128::from(limit) - i128::from(start)) * i128::from(step.signum());
+        let count = (distance.max(0) as u64).div_ceil(step.unsigned_abs()) as usize;
+        self.integers(dtype, &[count], (0..count).map(|index| start.wrapping_add(step.wrapping_mul(index as i64))))
     }
 
-    /// A function of the elements of constants that are broadcast together.
-    pub fn combine(&mut self, operands: &[&Value], dtype: DType, function: impl Fn(&[f64]) -> f64) -> Read<Value> {
+    /// The shape that some constants broadcast to, and a function's result for each of its positions.
+    pub(super) fn over_elements<T, R>(
+        &mut self,
+        operands: &[&Value],
+        dtype: DType,
+        element: fn(&Array, usize) -> T,
+        function: impl Fn(&[T]) -> R,
+    ) -> Read<(Vec<usize>, Vec<R>)> {
         let pair = Op::Binary { kind: BinaryKind::Add, activation: Activation::NONE };
         let mut whole = Tensor::clone(operands[0]);
         for operand in operands {
             whole.tensor_type.shape = infer_shape(&pair, &[&whole, operand])?;
         }
         let shape = whole.shape();
-        let source = |operand: &&Value| {
-            let array = operand.value.clone().ok_or_else(|| operand.known().err().unwrap_or_default())?;
-            Ok(positions(shape, 0, repeating(operand.shape(), shape.len())).map(move |position| array.value(position)))
-        };
         self.reserve(&TensorType::new(dtype, shape))?;
-        let (mut sources, mut arguments) = (operands.iter().map(source).collect::<Read<Vec<_>>>()?, Vec::new());
-        let next = || {
+        let mut sources = Vec::new();
+        for operand in operands {
+            let array = operand.known()?;
+            sources.push(positions(shape, 0, repeating(operand.shape(), shape.len())).map(|at| element(array, at)));
+        }
+        let (mut results, mut arguments) = (Vec::new(), Vec::new());
+        for _ in 0..whole.tensor_type.elements() {
             arguments.clear();
             arguments.extend(sources.iter_mut().filter_map(Iterator::next));
-            function(&arguments)
-        };
-        self.numbers(dtype, shape, std::iter::repeat_with(next))
+            results.push(function(&arguments));
+        }
+        Ok((shape.into(), results))
+    }
+
+    /// A function of the elements of constants that are broadcast together.
+    pub fn combine(&mut self, operands: &[&Value], dtype: DType, function: impl Fn(&[f64]) -> f64) -> Read<Value> {
+        let (shape, results) = self.over_elements(operands, dtype, Array::value, function)?;
+        self.numbers(dtype, &shape, results)
     }
 
     /// The product of all of a constant's elements, as shapes are multiplied out.
     pub fn product(&mut self, value: &Value, keep_dims: bool) -> Read<Value> {
-        let factors = Some(value.known()?).filter(|_| value.rank() <= 1).ok_or("it can only multiply out a shape")?;
-        self.filled(value.dtype(), &vec![1; if keep_dims { value.rank() } else { 0 }], factors.values().product())
+        if value.rank() > 1 {
+            return Err("it can only multiply out a shape".into());
+        }
+        let shape = vec![1; if keep_dims { value.rank() } else { 0 }];
+        if value.dtype().is_float() {
+            return self.filled(value.dtype(), &shape, value.known()?.values().product());
+        }
+        self.integers(value.dtype(), &shape, [value.integers()?.into_iter().fold(1, i64::wrapping_mul)])
     }
 
     pub(super) fn fold(&mut self, op: &Op, operands: &[&Value], element: &Element) -> Read<Option<Value>> {
         let Some(arrays) = operands.iter().map(|operand| operand.value.as_deref()).collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };
+        let shape = infer_shape(op, &Vec::from_iter(operands.iter().map(|operand| &***operand)))?;
+        if let Some(array) = self.moved(op, &arrays, &shape, element.dtype)? {
+            return Ok(Some(Value::constant(&operands[0].name, array, element.clone())));
+        }
         let are_plain = element.quantization.is_none() && operands.iter().all(|operand| operand.quantization.is_none());
-        let (shape, dtype) =
-            (infer_shape(op, &Vec::from_iter(operands.iter().map(|operand| &***operand)))?, element.dtype);
+        let are_integers = !element.dtype.is_float() && operands.iter().all(|operand| !operand.dtype().is_float());
         let folded = match *op {
-            Op::Binary { kind, activation: Activation::NONE } if are_plain => match arithmetic(kind, !dtype.is_float())
-            {
-                Some(function) => self.combine(operands, dtype, |pair| function(pair[0], pair[1]))?,
-                None => return Ok(None),
-            },
-            Op::Compare(relation) => self.combine(operands, dtype, |pair| match relation {
-                Relation::Less => (pair[0] < pair[1]).into(),
-                Relation::LessOrEqual => (pair[0] <= pair[1]).into(),
-                Relation::Equal => (pair[0] == pair[1]).into(),
-            })?,
-            Op::Select => self.combine(operands, dtype, |three| if three[0] != 0.0 { three[1] } else { three[2] })?,
-            Op::Map(Function::Convert) => {
-                let (source, run) = (operands[0], shape.iter().skip(1).product::<usize>());
-                let real =
-                    |(at, x): (usize, f64)| (x - f64::from(source.zero_point())) * f64::from(source.scale(at / run));
-                let stored = |real: f64| match &element.quantization {
-                    Some(own) => f64::from((real as f32 / own.scales[0]).round_ties_even()) + f64::from(own.zero_point),
-                    None => real,
-                };
-                self.numbers(dtype, &shape, arrays[0].values().enumerate().map(real).map(stored))?
-            }
-            Op::Map(Function::Clamp(Activation { min, max })) if are_plain => {
-                self.numbers(dtype, &shape, arrays[0].values().map(|x| x.max(min.into()).min(max.into())))?
-            }
-            Op::Map(function) if are_plain => match function_of(function) {
-                Some(function) => self.numbers(dtype, &shape, arrays[0].values().map(function))?,
-                None => return Ok(None),
-            },
-            _ if arrays[0].dtype() == dtype => match self.moved(op, &arrays, &shape)? {
-                Some(array) => return Ok(Some(Value::constant(&operands[0].name, array, element.clone()))),
-                None => return Ok(None),
-            },
-            _ => return Ok(None),
+            _ if are_plain && are_integers => self.fold_integers(op, operands, element.dtype)?,
+            Op::Map(Function::Convert) => Some(self.converted(operands[0], element)?),
+            Op::Select => Some(self.combine(operands, element.dtype, |x| if x[0] != 0.0 { x[1] } else { x[2] })?),
+            _ if are_plain => self.fold_reals(op, operands, element.dtype)?,
+            _ => None,
         };
+        let Some(folded) = folded else { return Ok(None) };
         let name = if operands.len() == 1 { &operands[0].name } else { &folded.name };
         Ok(folded.value.clone().map(|array| Value::constant(name, array, element.clone())))
     }
 
+    fn fold_integers(&mut self, op: &Op, operands: &[&Value], dtype: DType) -> Read<Option<Value>> {
+        let mut each = |function: &dyn Fn(&[i64]) -> Option<i64>| self.combine_integers(operands, dtype, function);
+        Ok(Some(match *op {
+            Op::Binary { kind, activation: Activation::NONE } => match integer_arithmetic(kind) {
+                Some(function) => each(&|x| function(x[0], x[1]))?,
+                None => return Ok(None),
+            },
+            Op::Compare(relation) => each(&|x| Some(holds(relation, x).into()))?,
+            Op::Select => each(&|x| Some(if x[0] != 0 { x[1] } else { x[2] }))?,
+            Op::Map(Function::Convert | Function::Floor | Function::Ceil | Function::Round) => each(&|x| Some(x[0]))?,
+            Op::Map(Function::Abs) => each(&|x| Some(x[0].wrapping_abs()))?,
+            Op::Map(Function::Neg) => each(&|x| Some(x[0].wrapping_neg()))?,
+            Op::Map(Function::Clamp(Activation { min, max })) => each(&|x| Some(x[0].max(min as i64).min(max as i64)))?,
+            _ => return Ok(None),
+        }))
+    }
+
+    fn fold_reals(&mut self, op: &Op, operands: &[&Value], dtype: DType) -> Read<Option<Value>> {
+        let mut each = |function: &dyn Fn(&[f64]) -> f64| self.combine(operands, dtype, function);
+        match *op {
+            Op::Binary { kind, activation: Activation::NONE } => {
+                arithmetic(kind).map(|function| each(&|x| function(x[0], x[1])))
+            }
+            Op::Compare(relation) => Some(each(&|x| holds(relation, x).into())),
+            Op::Map(Function::Clamp(Activation { min, max })) => {
+                Some(each(&|x| if x[0].is_nan() { x[0] } else { x[0].max(min.into()).min(max.into()) }))
+            }
+            Op::Map(function) => function_of(function).map(|function| each(&|x| function(x[0]))),
+            _ => None,
+        }
+        .transpose()
+    }
+
+    /// A constant's real numbers in other elements.
+    fn converted(&mut self, source: &Value, element: &Element) -> Read<Value> {
+        if element.quantization.as_ref().is_some_and(|own| own.scales.len() > 1) {
+            return Err("it converts to a scale for each channel; store those weights already quantized".into());
+        }
+        let run = source.shape().iter().skip(1).product::<usize>();
+        let real = |(at, x): (usize, f64)| (x - f64::from(source.zero_point())) * f64::from(source.scale(at / run));
+        let stored = |real: f64| match &element.quantization {
+            Some(own) => f64::from((real as f32 / own.scales[0]).round_ties_even()) + f64::from(own.zero_point),
+            None => real,
+        };
+        self.numbers(element.dtype, source.shape(), source.known()?.values().enumerate().map(real).map(stored))
+    }
+
     /// The result of an operator that only moves elements.
-    fn moved(&mut self, op: &Op, arrays: &[&Array], shape: &[usize]) -> Read<Option<Array>> {
+    fn moved(&mut self, op: &Op, arrays: &[&Array], shape: &[usize], dtype: DType) -> Read<Option<Array>> {
         let (source, tensor_type) = (arrays[0], TensorType::new(arrays[0].dtype(), shape));
         let moves = matches!(op, Op::Reshape { .. } | Op::StridedCopy { .. } | Op::Gather { .. } | Op::Concat { .. });
-        if !moves || matches!(op, Op::Concat { .. }) && arrays.iter().any(|array| array.dtype() != source.dtype()) {
+        let data = if matches!(op, Op::Concat { .. }) { arrays } else { &arrays[..1] };
+        if !moves || data.iter().any(|array| array.dtype() != dtype) {
             return Ok(None);
         }
         self.reserve(&tensor_type)?;
@@ -190,13 +255,18 @@ impl Sketch {
         let outer = |axis: usize| source.shape()[..axis].iter().product::<usize>();
         match op {
             _ if tensor_type.elements() == 0 => {}
-            Op::StridedCopy { offset, strides, .. } => positions(shape, *offset, strides.clone())
-                .for_each(|position| bytes.extend_from_slice(&source.bytes()[position * size..][..size])),
+            Op::StridedCopy { offset, strides, .. } => {
+                for position in positions(shape, *offset, strides.clone()) {
+                    bytes.extend_from_slice(&source.bytes()[position * size..][..size]);
+                }
+            }
             Op::Gather { axis } => {
                 let (count, run) = (source.shape()[*axis], strides(source.shape())[*axis] * size);
                 for block in source.bytes().chunks((count * run).max(1)) {
                     let starts = arrays[1].values().map(|index| (index as i64).rem_euclid(count as i64) as usize * run);
-                    starts.for_each(|start| bytes.extend_from_slice(&block[start..][..run]));
+                    for start in starts {
+                        bytes.extend_from_slice(&block[start..][..run]);
+                    }
                 }
             }
             Op::Concat { axis } => {

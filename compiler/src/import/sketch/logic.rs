@@ -10,11 +10,8 @@ const BOOL: Element = Element::plain(DType::Bool);
 
 impl Sketch {
     fn compare(&mut self, relation: Relation, a: &Value, b: &Value) -> Read<Value> {
-        let mut plain = |value: &Value| match value.dtype() {
-            DType::Int64 if !a.is_known() || !b.is_known() => self.convert(value, Element::plain(DType::Int32)),
-            _ if value.quantization.is_some() => self.convert(value, FLOAT),
-            _ => Ok(value.clone()),
-        };
+        let mut plain =
+            |value: &Value| if value.quantization.is_some() { self.convert(value, FLOAT) } else { Ok(value.clone()) };
         let (a, b) = (plain(a)?, plain(b)?);
         self.apply(Op::Compare(relation), &[&a, &b], BOOL)
     }
@@ -25,7 +22,7 @@ impl Sketch {
         self.apply(Op::Select, &[flags, &a, &b], element)
     }
 
-    /// One of these operators, by its name in ONNX.
+    /// One of these operators, by its name in ONNX. Quantized operands are taken as the real numbers that they stand for.
     pub fn logic(&mut self, name: &str, operands: &[Value]) -> Read<Value> {
         let [no, yes] = [self.filled(DType::Bool, &[], 0.0)?, self.filled(DType::Bool, &[], 1.0)?];
         match (name, operands) {

@@ -2,6 +2,7 @@
 //! depends only on constants and shapes is worked out here.
 
 mod fold;
+mod integers;
 mod logic;
 mod movement;
 mod recurrent;
@@ -14,10 +15,12 @@ use std::sync::Arc;
 
 use microrig_runtime::{Array, DType, TensorType};
 
+pub(super) use self::integers::floored_division;
+use self::integers::integer_at;
 pub(super) use self::movement::{Border, Span, axes, axis, resolve};
 pub(super) use self::recurrent::{Cell as RecurrentCell, Weights};
 use super::Read;
-use crate::graph::{Activation, BinaryKind, Element, Function, GraphBuilder, Op, Tensor, TensorId};
+use crate::graph::{Activation, BinaryKind, Deviations, Element, Function, Graph, GraphBuilder, Op, Tensor, TensorId};
 
 /// Constants that are worked out may total this many times the file's own bytes, and `FOLD_ALLOWANCE` more.
 const FOLD_GROWTH: usize = 16;
@@ -76,10 +79,10 @@ impl Value {
     /// The value of an operand that sets shapes or axes.
     pub fn integers(&self) -> Read<Vec<i64>> {
         let array = self.known()?;
-        match array.dtype().is_float() || self.elements() > MAX_LIST {
-            true => Err(format!("`{}` must be a short list of integers", self.name)),
-            false => Ok(array.values().map(|value| value as i64).collect()),
+        if array.dtype().is_float() || self.elements() > MAX_LIST {
+            return Err(format!("`{}` must be a short list of integers", self.name));
         }
+        Ok((0..self.elements()).map(|position| integer_at(array, position)).collect())
     }
 
     pub fn sizes(&self) -> Read<Vec<usize>> {
@@ -90,8 +93,20 @@ impl Value {
 
     /// The one number of a constant, as it is stored.
     pub fn scalar(&self) -> Read<f64> {
-        let array = Some(self.known()?).filter(|_| self.elements() == 1);
-        array.map(|array| array.value(0)).ok_or_else(|| format!("`{}` must be a single number", self.name))
+        let array = self.known()?;
+        if self.elements() != 1 {
+            return Err(format!("`{}` must be a single number", self.name));
+        }
+        Ok(array.value(0))
+    }
+
+    /// The same for a layer to hold, which it does as a `float32`.
+    pub fn fill_value(&self) -> Read<f32> {
+        let number = self.scalar()?;
+        if !self.dtype().is_float() && number as f32 as i128 != integer_at(self.known()?, 0).into() {
+            return Err(format!("`{}` is too large to fill a tensor with; use a number up to 2^24", self.name));
+        }
+        Ok(number as f32)
     }
 }
 
@@ -181,15 +196,20 @@ impl Sketch {
     }
 
     fn add_layer(&mut self, op: Op, operands: &[&Value], element: Element) -> Read<Value> {
-        let ids = operands.iter().map(|operand| self.id(operand)).collect::<Read<Vec<_>>>()?;
+        // Only constants are held in double precision.
+        let element = if element.dtype == DType::Float64 { FLOAT } else { element };
+        let mut ids = Vec::new();
+        for &operand in operands {
+            let operand = if operand.dtype() == DType::Float64 { &self.convert(operand, FLOAT)? } else { operand };
+            ids.push(self.id(operand)?);
+        }
         let is_copy = matches!(op, Op::StridedCopy { .. } | Op::Map(Function::Convert));
         let key = is_copy.then(|| (ids[0], format!("{op:?} {element:?}")));
         if let Some(copy) = key.as_ref().and_then(|key| self.copies.get(key)) {
             return Ok(copy.clone());
         }
         let name = format!("{} (part {})", self.layer, self.made + 1);
-        let id = self.graph.node(&name, op, &ids, element);
-        let id = id.map_err(|error| error.to_string().trim_start_matches(&format!("layer `{name}`: ")).to_string())?;
+        let id = self.graph.node_or_problem(&name, op, &ids, element)?;
         self.made += 1;
         self.unnamed.insert(id);
         self.copies.extend(key.map(|key| (key, self.computed(id))));
@@ -253,12 +273,15 @@ impl Sketch {
         Ok(self.name(passed, name))
     }
 
-    pub fn finish(mut self, outputs: &[Value]) -> Read<crate::graph::Graph> {
+    /// Ends the graph. There are deviations for each output.
+    pub fn finish(mut self, outputs: &[Value], deviations: Vec<Deviations>) -> Read<Graph> {
         let mut id = |output: &Value| {
             let computed = if output.is_known() { self.identity_layer(output, &output.name)? } else { output.clone() };
             self.id(&computed)
         };
         let outputs = outputs.iter().map(&mut id).collect::<Read<Vec<_>>>()?;
-        self.graph.finish(&outputs).map_err(|error| error.to_string())
+        let mut graph = self.graph.finish(&outputs).map_err(|error| error.to_string())?;
+        graph.deviations = deviations;
+        Ok(graph)
     }
 }

@@ -90,9 +90,10 @@ impl Sketch {
     pub fn transpose(&mut self, value: &Value, order: &[usize]) -> Read<Value> {
         let op = Op::transpose(value.shape(), order)
             .ok_or_else(|| format!("{order:?} is not an order of {} axes", value.rank()))?;
-        match value.elements() == 0 || order.iter().filter(|axis| value.shape()[**axis] != 1).is_sorted() {
-            true => self.reshape(value, &Vec::from_iter(order.iter().map(|axis| value.shape()[*axis]))),
-            false => self.moved_by(op, value),
+        if value.elements() == 0 || order.iter().filter(|axis| value.shape()[**axis] != 1).is_sorted() {
+            self.reshape(value, &Vec::from_iter(order.iter().map(|axis| value.shape()[*axis])))
+        } else {
+            self.moved_by(op, value)
         }
     }
 
@@ -118,11 +119,10 @@ impl Sketch {
     pub fn depth_to_space(&mut self, image: &Value, block: i64, is_block_first: bool) -> Read<Value> {
         let ([batch, height, width, depth], block) = in_blocks(image, block)?;
         let shape = [batch, height * block, width * block, depth / block / block];
-        match is_block_first {
-            true => self.rearrange(image, &[batch, height, width, block, block, shape[3]], &[0, 1, 3, 2, 4, 5], &shape),
-            false => {
-                self.rearrange(image, &[batch, height, width, shape[3], block, block], &[0, 1, 4, 2, 5, 3], &shape)
-            }
+        if is_block_first {
+            self.rearrange(image, &[batch, height, width, block, block, shape[3]], &[0, 1, 3, 2, 4, 5], &shape)
+        } else {
+            self.rearrange(image, &[batch, height, width, shape[3], block, block], &[0, 1, 4, 2, 5, 3], &shape)
         }
     }
 

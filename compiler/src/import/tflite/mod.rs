@@ -1,10 +1,12 @@
 //! Imports a TFLite model.
 
+mod deviations;
 mod flatbuffer;
 mod model;
 mod movement;
 mod names;
 mod operators;
+mod schema;
 mod state;
 mod support;
 mod weighted;
@@ -13,14 +15,14 @@ use std::collections::BTreeMap;
 
 use microrig_runtime::DType;
 
-use self::flatbuffer::Table;
+use self::flatbuffer::{Field, Table};
 pub(super) use self::model::Model;
 use self::model::{Operator, Tensor};
 use self::state::Variable;
 pub(super) use self::support::SUPPORTED;
 use super::sketch::{Sketch, Value};
-use super::{ModelSummary, Options, Read, StatedOperator, StatedTensor};
-use crate::graph::{Element, Graph};
+use super::{ModelSummary, Options, Read, Refusal, StatedOperator, StatedTensor};
+use crate::graph::{Deviations, Element, Graph};
 
 pub(super) fn is_model(bytes: &[u8]) -> bool {
     bytes.get(4..8) == Some(b"TFL3")
@@ -53,10 +55,21 @@ pub(super) fn summarize(model: &Model) -> Read<ModelSummary> {
     })
 }
 
-pub(super) fn import(name: &str, model: &Model, options: &Options) -> Read<Graph> {
+pub(super) fn import(name: &str, model: &Model, options: &Options) -> Result<Graph, Refusal> {
+    if model.is_compressed {
+        let problem = "its weights are compressed (TFLite Micro's COMPRESSION_METADATA), which is not supported; give the \
+                       model as it was before it was compressed";
+        return Err(problem.to_string().into());
+    }
     super::refuse_unsupported(model.operators.iter().filter_map(|operator| support::refusal(model, operator)))?;
-    let (sketch, values) = (Sketch::new(name, model.file.len()), vec![None; model.tensors.len()]);
-    let mut importer = Importer { model, sketch, values, variables: BTreeMap::new(), handles: BTreeMap::new() };
+    let mut importer = Importer {
+        model,
+        sketch: Sketch::new(name, model.file.len()),
+        values: vec![None; model.tensors.len()],
+        deviations: vec![Deviations::default(); model.tensors.len()],
+        variables: BTreeMap::new(),
+        handles: BTreeMap::new(),
+    };
     let inputs = model.inputs.iter().map(|index| &model.tensors[*index]);
     let stated =
         inputs.clone().map(|tensor| Ok((tensor.name.as_str(), tensor.open_shape()?))).collect::<Read<Vec<_>>>()?;
@@ -71,7 +84,8 @@ pub(super) fn import(name: &str, model: &Model, options: &Options) -> Read<Graph
     }
     let outputs = model.outputs.iter().map(|index| importer.value(*index)).collect::<Read<Vec<_>>>()?;
     importer.keep_variables()?;
-    importer.sketch.finish(&outputs)
+    let deviations = model.outputs.iter().map(|index| importer.deviations[*index].clone()).collect();
+    Ok(importer.sketch.finish(&outputs, deviations)?)
 }
 
 struct Importer<'a> {
@@ -79,6 +93,7 @@ struct Importer<'a> {
     sketch: Sketch,
     /// What each tensor of the file has become.
     values: Vec<Option<Value>>,
+    deviations: Vec<Deviations>,
     variables: BTreeMap<String, Variable>,
     /// The variable that each resource tensor names.
     handles: BTreeMap<usize, String>,
@@ -107,6 +122,10 @@ impl<'a> Importer<'a> {
         let tensor = &self.model.tensors[index];
         match &self.values[index] {
             Some(value) => Ok(value.clone()),
+            None if tensor.is_variable => Err(format!(
+                "`{}` is a variable tensor, which is supported only as an LSTM's or SVDF's state",
+                tensor.name
+            )),
             None if tensor.data.is_empty() && !tensor.shape.contains(&0) => Err(format!(
                 "`{}` is used before any layer makes it: the graph has a cycle or is damaged; export it again",
                 tensor.name
@@ -133,6 +152,7 @@ impl<'a> Importer<'a> {
         if layer.use_resource().map_err(in_layer)? {
             return Ok(());
         }
+        layer.check_channel_scales().map_err(in_layer)?;
         let values = layer.translate().map_err(in_layer)?;
         if values.len() != results.len() {
             return Err(in_layer(format!(
@@ -141,21 +161,28 @@ impl<'a> Importer<'a> {
                 values.len()
             )));
         }
+        let earlier = operator.inputs.iter().flatten().map(|index| &self.deviations[*index]);
+        let deviations = Deviations::after(earlier, deviations::deviation(self.model, operator), name);
         for ((value, result), index) in values.iter().zip(results).zip(&operator.outputs) {
             let value = result.element(0).and_then(|element| self.conform(value, element)).map_err(in_layer)?;
             let value = self.sketch.name(value, &result.name);
             self.define(*index, value)?;
+            self.deviations[*index] = deviations.clone();
         }
         Ok(())
     }
 
-    /// A tensor in the elements that the file gives it. Scales that differ only by rounding need no conversion.
+    /// A tensor in the elements that the file gives it. Scales that differ only by rounding need no conversion, and
+    /// integers with no scale are taken as they are.
     fn conform(&mut self, value: &Value, element: Element) -> Read<Value> {
-        let is_alike =
-            element.quantization.as_ref().is_none_or(|own| value.is_scaled_by(own.scales[0], own.zero_point));
-        match value.dtype() == element.dtype && is_alike {
-            true => self.sketch.relabel(value, element),
-            false => self.sketch.convert(value, element),
+        let is_alike = match (&value.quantization, &element.quantization) {
+            (Some(_), Some(own)) => own.scales.len() > 1 || value.is_scaled_by(own.scales[0], own.zero_point),
+            _ => true,
+        };
+        if value.dtype() == element.dtype && is_alike {
+            self.sketch.relabel(value, element)
+        } else {
+            self.sketch.convert(value, element)
         }
     }
 }
@@ -195,11 +222,44 @@ impl<'a> Layer<'a, '_> {
         self.result()?.element(0)
     }
 
-    fn flag(&self, field: usize) -> Read<bool> {
+    /// An operator that moves the channels of its operand would leave their scales behind, unless its result states them.
+    fn check_channel_scales(&self) -> Read<()> {
+        let has_several = |index: &usize| self.importer.model.tensors[*index].has_channel_scales();
+        let is_understood = match self.operator.name.as_str() {
+            "CONV_2D"
+            | "DEPTHWISE_CONV_2D"
+            | "TRANSPOSE_CONV"
+            | "FULLY_CONNECTED"
+            | "BATCH_MATMUL"
+            | "DEQUANTIZE"
+            | "UNIDIRECTIONAL_SEQUENCE_LSTM"
+            | "SVDF"
+            | "SHAPE"
+            | "RANK" => true,
+            _ => self.operator.outputs.iter().all(has_several),
+        };
+        match self.operator.inputs.iter().flatten().find(|index| has_several(index)) {
+            Some(index) if !is_understood => Err(format!(
+                "`{}` has a scale for each channel, which only weights may; dequantize it first",
+                self.importer.model.tensors[*index].name
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn flag(&self, field: impl Field) -> Read<bool> {
         Ok(self.options.scalar(field, 0i8)? != 0)
     }
 
-    fn integer(&self, field: usize) -> Read<i64> {
+    fn integer(&self, field: impl Field) -> Read<i64> {
         self.options.scalar(field, 0i32).map(i64::from)
+    }
+
+    /// Fails if an option states another count of operands or results than there are. Some converters leave it out.
+    fn check_count(&self, field: impl Field, count: usize) -> Read<()> {
+        match self.integer(field)? {
+            stated if stated == 0 || stated == count as i64 => Ok(()),
+            stated => Err(format!("the model is damaged: it states {stated} parts, but has {count}; export it again")),
+        }
     }
 }

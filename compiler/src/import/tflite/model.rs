@@ -1,14 +1,20 @@
-//! The fields of a TFLite file that we read, by their numbers in its schema.
+//! The fields of a TFLite file that we read.
 
 use microrig_runtime::{Array, DType, TensorType, grouped};
 
-use super::flatbuffer::{Table, slice};
+use super::flatbuffer::{Field, Table, slice};
 use super::names;
+use super::schema::{
+    self, BufferField, MetadataField, ModelField, OperatorCodeField, OperatorField, QuantizationField, SignatureField,
+    SubgraphField, TensorField,
+};
 use crate::graph::{Element, MAX_NODES, MAX_RANK, Quantization};
 use crate::import::{MAX_LIST, Read, half};
 
 const SCHEMA_VERSION: u32 = 3;
 const CUSTOM: i32 = 32;
+/// The metadata in which TFLite Micro keeps the tables that compressed weights are indices into.
+const COMPRESSION: &[u8] = b"COMPRESSION_METADATA";
 const MAX_NAME_BYTES: usize = 1024;
 
 pub(in crate::import) struct Model<'a> {
@@ -19,6 +25,7 @@ pub(in crate::import) struct Model<'a> {
     pub(super) outputs: Vec<usize>,
     /// The graph and the name of each, in the order of the graphs.
     pub(super) signatures: Vec<(u32, String)>,
+    pub(super) is_compressed: bool,
 }
 
 pub(super) struct Tensor<'a> {
@@ -28,7 +35,10 @@ pub(super) struct Tensor<'a> {
     pub shape: Vec<i32>,
     /// Empty unless it is a constant.
     pub data: &'a [u8],
-    pub is_sparse: bool,
+    /// Whether it keeps its value from one run to the next.
+    pub is_variable: bool,
+    /// A word for how it is stored, if that is in a way that we do not read.
+    pub oddity: Option<&'static str>,
     table: Table<'a>,
     quantization: Table<'a>,
 }
@@ -39,6 +49,8 @@ pub(super) struct Operator<'a> {
     pub inputs: Vec<Option<usize>>,
     pub outputs: Vec<usize>,
     pub options: Table<'a>,
+    /// Whether its options have a field that is newer than our schema.
+    pub has_unknown_options: bool,
 }
 
 fn text(bytes: &[u8]) -> String {
@@ -74,81 +86,143 @@ impl<'a> Model<'a> {
 
     pub(super) fn read_graph(file: &'a [u8], index: usize) -> Read<Self> {
         let root = Table::root(file)?;
-        let version = root.scalar(0, 0u32)?;
+        let version = root.scalar(ModelField::Version, 0u32)?;
         if version != SCHEMA_VERSION {
             return Err(format!(
                 "it has TFLite schema version {version}, not {SCHEMA_VERSION}; convert the model again"
             ));
         }
-        let buffer = |table: Read<Table<'a>>| match (table.clone()?.scalar(1, 0u64)?, table?) {
-            (0 | 1, table) => table.bytes(0),
-            // A large model keeps its weights after the tables.
-            (offset, table) => slice(file, offset as usize, table.scalar(2, 0u64)? as usize),
-        };
-        let buffers = limited(root.tables(4)?.map(buffer), 2 * MAX_NODES, "buffers")?;
-        let codes = limited(root.tables(1)?.map(|code| operator_name(code?)), MAX_LIST, "kinds of operator")?;
-        let graph = root.tables(2)?.nth(index).ok_or("the model has no graph; export it again")??;
-        let tensors = limited(graph.tables(0)?.map(|tensor| Tensor::read(tensor?, &buffers)), MAX_NODES, "tensors")?;
-        let index = |index: i32| nth(&tensors, index as u32, "tensor").map(|_| index as usize);
-        let indices = |table: &Table, field| limited(table.scalars(field)?.map(index), MAX_LIST, "inputs or outputs");
+        let buffers = root.tables(ModelField::Buffers)?.map(|buffer| buffer_bytes(file, buffer?));
+        let buffers = limited(buffers, 2 * MAX_NODES, "buffers")?;
+        let codes = root.tables(ModelField::OperatorCodes)?.map(|code| operator_name(code?));
+        let codes = limited(codes, MAX_LIST, "kinds of operator")?;
+        let graph =
+            root.tables(ModelField::Subgraphs)?.nth(index).ok_or("the model has no graph; export it again")??;
+        let tensors = graph.tables(SubgraphField::Tensors)?.map(|tensor| Tensor::read(tensor?, &buffers));
+        let tensors = limited(tensors, MAX_NODES, "tensors")?;
+
         let mut operands = 0;
         let operator = |table: Read<Table<'a>>| {
-            let table = table?;
-            let inputs = limited(
-                table.scalars(1)?.map(|at: i32| (at != -1).then(|| index(at)).transpose()),
-                MAX_LIST,
-                "operands",
-            )?;
-            let (name, outputs) = (nth(&codes, table.scalar(0, 0)?, "operator code")?.clone(), indices(&table, 2)?);
-            operands += inputs.len() + outputs.len();
+            let operator = Operator::read(table?, &codes, &tensors)?;
+            operands += operator.inputs.len() + operator.outputs.len();
             if operands > 10 * MAX_NODES {
                 return Err(format!("its operators have more than {} operands in all", grouped(10 * MAX_NODES as u64)));
             }
-            Ok(Operator { name, inputs, outputs, options: table.table(4)? })
+            Ok(operator)
         };
-        let operators = limited(graph.tables(3)?.map(operator), MAX_NODES, "operators")?;
-        let signature = |table: Read<Table>| table.and_then(|table| Ok((table.scalar(4, 0)?, text(table.bytes(2)?))));
-        let mut signatures = limited(root.tables(7)?.map(signature), MAX_LIST, "signatures")?;
+        let operators = limited(graph.tables(SubgraphField::Operators)?.map(operator), MAX_NODES, "operators")?;
+
+        let signature = |table: Read<Table>| {
+            let table = table?;
+            Ok((table.scalar(SignatureField::SubgraphIndex, 0)?, text(table.bytes(SignatureField::Key)?)))
+        };
+        let mut signatures = limited(root.tables(ModelField::SignatureDefs)?.map(signature), MAX_LIST, "signatures")?;
         signatures.sort();
-        Ok(Self { file, signatures, inputs: indices(&graph, 1)?, outputs: indices(&graph, 2)?, operators, tensors })
+        let metadata = root.tables(ModelField::Metadata)?.map(|entry| entry?.bytes(MetadataField::Name));
+        Ok(Self {
+            file,
+            signatures,
+            is_compressed: limited(metadata, MAX_LIST, "entries of metadata")?.contains(&COMPRESSION),
+            inputs: indices(&graph, SubgraphField::Inputs, &tensors)?,
+            outputs: indices(&graph, SubgraphField::Outputs, &tensors)?,
+            operators,
+            tensors,
+        })
     }
+}
+
+fn buffer_bytes<'a>(file: &'a [u8], table: Table<'a>) -> Read<&'a [u8]> {
+    match table.scalar(BufferField::Offset, 0u64)? {
+        0 | 1 => table.bytes(BufferField::Data),
+        // A large model keeps its weights after the tables.
+        offset => slice(file, offset as usize, table.scalar(BufferField::Size, 0u64)? as usize),
+    }
+}
+
+fn tensor_index(index: i32, tensors: &[Tensor]) -> Read<usize> {
+    nth(tensors, index as u32, "tensor").map(|_| index as usize)
+}
+
+fn indices(table: &Table, field: impl Field, tensors: &[Tensor]) -> Read<Vec<usize>> {
+    limited(table.scalars(field)?.map(|index| tensor_index(index, tensors)), MAX_LIST, "inputs or outputs")
 }
 
 /// Old files have only a one-byte code, and new ones stop that at 127.
 fn operator_name(table: Table) -> Read<String> {
-    Ok(match table.scalar(3, 0i32)?.max(table.scalar(0, 0i8)?.into()) {
-        CUSTOM => format!("custom operator `{}`", text(table.bytes(1)?)),
+    let old = table.scalar(OperatorCodeField::DeprecatedBuiltinCode, 0i8)?;
+    Ok(match table.scalar(OperatorCodeField::BuiltinCode, 0i32)?.max(old.into()) {
+        CUSTOM => format!("custom operator `{}`", text(table.bytes(OperatorCodeField::CustomCode)?)),
         code => names::operator(code),
+    })
+}
+
+impl<'a> Operator<'a> {
+    fn read(table: Table<'a>, codes: &[String], tensors: &[Tensor]) -> Read<Self> {
+        let operand = |index: i32| if index == -1 { Ok(None) } else { tensor_index(index, tensors).map(Some) };
+        let inputs = limited(table.scalars(OperatorField::Inputs)?.map(operand), MAX_LIST, "operands")?;
+        let name = nth(codes, table.scalar(OperatorField::OpcodeIndex, 0)?, "operator code")?.clone();
+        let stated = table.scalar(OperatorField::BuiltinOptionsType, 0u8)?;
+        // Interpreters take another operator's options as none at all.
+        let (options, known_fields) = match schema::options_of(&name) {
+            Some((own, fields)) if own == stated => (table.table(OperatorField::BuiltinOptions)?, fields),
+            _ => (Table::default(), 0),
+        };
+        let outputs = indices(&table, OperatorField::Outputs, tensors)?;
+        Ok(Self { name, inputs, outputs, options, has_unknown_options: options.has_more_than(known_fields) })
+    }
+}
+
+fn oddity(tensor: &Table, quantization: &Table) -> Read<Option<&'static str>> {
+    Ok(match quantization.scalar(QuantizationField::DetailsType, 0u8)? {
+        0 if tensor.has(TensorField::Sparsity) => Some("sparse"),
+        0 if tensor.scalar(TensorField::ExternalBuffer, 0u32)? != 0 => Some("externally stored"),
+        0 if tensor.has_more_than(TensorField::COUNT) || quantization.has_more_than(QuantizationField::COUNT) => {
+            Some("newer-format")
+        }
+        0 => None,
+        2 => Some("blockwise-quantized"),
+        3 => Some("multi-axis-quantized"),
+        _ => Some("custom-quantized"),
     })
 }
 
 impl<'a> Tensor<'a> {
     fn read(table: Table<'a>, buffers: &[&'a [u8]]) -> Read<Self> {
-        let data = match table.scalar(2, 0)? {
+        let data = match table.scalar(TensorField::Buffer, 0)? {
             0 => &[][..],
             index => nth(buffers, index, "buffer")?,
         };
-        let shape = limited(table.scalars(0)?.map(Ok), MAX_RANK, "axes")?;
-        let (name, type_name) = (text(table.bytes(3)?), names::element_type(table.scalar(1, 0)?));
-        let tensor =
-            Self { name, type_name, shape, data, is_sparse: table.has(6), table, quantization: table.table(4)? };
+        let quantization = table.table(TensorField::Quantization)?;
+        let tensor = Self {
+            name: text(table.bytes(TensorField::Name)?),
+            type_name: names::element_type(table.scalar(TensorField::Type, 0)?),
+            shape: limited(table.scalars(TensorField::Shape)?.map(Ok), MAX_RANK, "axes")?,
+            data,
+            is_variable: table.scalar(TensorField::IsVariable, 0u8)? != 0,
+            oddity: oddity(&table, &quantization)?,
+            table,
+            quantization,
+        };
         // Damage here must refuse the file whether or not its reader goes on to need the scale.
         tensor.first_scale().and(tensor.open_shape()).map(|_| tensor)
     }
 
     /// Its shape, without the sizes that the model leaves open.
     pub fn open_shape(&self) -> Read<Vec<Option<usize>>> {
-        let signature = self.table.scalars::<i32>(7)?.chain(std::iter::repeat(0));
+        let signature = self.table.scalars::<i32>(TensorField::ShapeSignature)?.chain(std::iter::repeat(0));
         Ok(self
             .shape
             .iter()
             .zip(signature)
-            .map(|(size, stated)| usize::try_from(*size).ok().filter(|_| stated >= 0))
+            .map(|(size, stated)| if stated < 0 { None } else { usize::try_from(*size).ok() })
             .collect())
     }
 
     /// The type that its elements have once they are read.
     fn dtype(&self) -> Read<DType> {
+        if let Some(oddity) = self.oddity {
+            return Err(format!("`{}` is {oddity}, which is not supported; convert the model without that", self.name));
+        }
         match self.type_name {
             "float16" if !self.data.is_empty() => Ok(DType::Float32),
             "int4" if !self.data.is_empty() => Ok(DType::Int8),
@@ -169,32 +243,39 @@ impl<'a> Tensor<'a> {
     pub fn value(&self) -> Read<Array> {
         let (tensor_type, data) = (self.tensor_type()?, self.data);
         let value = match self.type_name {
-            "float16" => Array::from_bytes(TensorType::new(DType::Uint16, &tensor_type.shape), data.into())
-                .map(|bits| half::widen(&bits)),
+            "float16" => {
+                let bits = Array::from_bytes(TensorType::new(DType::Uint16, &tensor_type.shape), data.into());
+                bits.ok().map(|bits| half::widen(&bits))
+            }
+            "int4" if data.len() != tensor_type.elements().div_ceil(2) => None,
             "int4" => {
                 let halves = data.iter().flat_map(|byte| [(byte << 4) as i8 >> 4, *byte as i8 >> 4]);
-                Array::from_values(DType::Int8, &tensor_type.shape, halves.take(tensor_type.elements()))
+                Array::from_values(DType::Int8, &tensor_type.shape, halves.take(tensor_type.elements())).ok()
             }
-            _ => Array::from_bytes(tensor_type.clone(), data.into()),
+            _ => Array::from_bytes(tensor_type.clone(), data.into()).ok(),
         };
-        value.map_err(|_| {
+        value.ok_or_else(|| {
+            let (name, stated, bytes) = (&self.name, self.type_name, data.len());
             format!(
-                "the model is damaged: `{}` is {tensor_type}, but has {} bytes; export it again",
-                self.name,
-                data.len()
+                "the model is damaged: `{name}` is {stated}{:?}, but has {bytes} bytes; export it again",
+                self.shape
             )
         })
     }
 
     pub fn first_scale(&self) -> Read<Option<(f32, i64)>> {
-        let zero_point = self.quantization.scalars(3)?.next().unwrap_or(0);
-        Ok(self.quantization.scalars(2)?.next().map(|scale| (scale, zero_point)))
+        let zero_point = self.quantization.scalars(QuantizationField::ZeroPoint)?.next().unwrap_or(0);
+        Ok(self.quantization.scalars(QuantizationField::Scale)?.next().map(|scale| (scale, zero_point)))
     }
 
     /// The axis that its scales lie along, if it has several.
     pub fn channel_axis(&self) -> Read<Option<usize>> {
-        let axis = self.quantization.scalar(6, 0u32)? as usize;
-        Ok((self.quantization.scalars::<f32>(2)?.len() > 1).then_some(axis))
+        let axis = self.quantization.scalar(QuantizationField::QuantizedDimension, 0u32)? as usize;
+        Ok((self.quantization.scalars::<f32>(QuantizationField::Scale)?.len() > 1).then_some(axis))
+    }
+
+    pub fn has_channel_scales(&self) -> bool {
+        matches!(self.type_name, "int4" | "int8" | "uint8" | "int16") && matches!(self.channel_axis(), Ok(Some(_)))
     }
 
     /// What its elements are. With a scale for each channel, those must lie along `channel_axis`.
@@ -202,14 +283,21 @@ impl<'a> Tensor<'a> {
         let dtype = self.dtype()?;
         let problem =
             |what: &str| Err(format!("`{}` {what}; convert the model again with full integer quantization", self.name));
-        let (scales, mut zero_points) = (self.quantization.scalars::<f32>(2)?, self.quantization.scalars::<i64>(3)?);
+        let (scales, mut zero_points) = (
+            self.quantization.scalars::<f32>(QuantizationField::Scale)?,
+            self.quantization.scalars::<i64>(QuantizationField::ZeroPoint)?,
+        );
         match (self.first_scale()?, self.channel_axis()?) {
             // A bias's scale follows from its layer's.
             _ if dtype.bytes() > 2 => Ok(Element::plain(dtype)),
             (None, _) => Ok(Element::plain(dtype)),
-            (Some((scale, zero_point)), None) => {
-                Ok(Element::quantized(dtype, scale, zero_point.clamp(-65536, 65536) as i32))
+            (Some((_, zero_point)), None) if zero_points.any(|other| other != zero_point) => {
+                problem("has one scale, but several zero points")
             }
+            (Some((scale, zero_point)), None) => match i16::try_from(zero_point) {
+                Ok(zero_point) => Ok(Element::quantized(dtype, scale, zero_point.into())),
+                Err(_) => problem("has a zero point that its type cannot hold"),
+            },
             (_, Some(axis)) if axis != channel_axis || self.shape.get(axis) != Some(&(scales.len() as i32)) => {
                 problem("has scales that do not lie along its output channels")
             }

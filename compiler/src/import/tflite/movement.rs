@@ -1,6 +1,10 @@
 //! The operators that only move elements, and resizing.
 
 use super::Layer;
+use super::schema::{
+    BilinearOptions, BlockOptions, ConcatenationOptions, GatherOptions, ListOptions, MirrorPadOptions, NearestOptions,
+    PackOptions, SplitOptions, StridedSliceOptions,
+};
 use crate::graph::Op;
 use crate::import::Read;
 use crate::import::sketch::{Border, Span, Value, axes, axis, resolve};
@@ -22,8 +26,12 @@ impl Layer<'_, '_> {
             }
             "CONCATENATION" | "PACK" => self.join(),
             "STRIDED_SLICE" => self.strided_slice(&input),
-            "SPACE_TO_DEPTH" => self.integer(0).and_then(|block| self.sketch().space_to_depth(&input, block)),
-            "DEPTH_TO_SPACE" => self.integer(0).and_then(|block| self.sketch().depth_to_space(&input, block, true)),
+            "SPACE_TO_DEPTH" => {
+                self.integer(BlockOptions::BlockSize).and_then(|block| self.sketch().space_to_depth(&input, block))
+            }
+            "DEPTH_TO_SPACE" => self
+                .integer(BlockOptions::BlockSize)
+                .and_then(|block| self.sketch().depth_to_space(&input, block, true)),
             "SPACE_TO_BATCH_ND" | "BATCH_TO_SPACE_ND" => self.batch_and_space(&input),
             "RESIZE_BILINEAR" | "RESIZE_NEAREST_NEIGHBOR" => self.resize(&input),
             _ => self.move_by_list(&input),
@@ -37,18 +45,26 @@ impl Layer<'_, '_> {
         match self.operator.name.as_str() {
             "TRANSPOSE" => sketch.transpose(input, &axes(&list.integers()?, input.rank())?),
             "PAD" | "PADV2" => {
-                let stored = third.map_or(Ok(input.zero_point().into()), |value| value.scalar())?;
-                sketch.pad(input, &pairs(&list)?, stored as f32)
+                let stored = match third {
+                    Some(value) if value.quantization.is_some() && !value.is_stored_like(input) => {
+                        return Err(format!("`{}` must have the scale of what it pads", value.name));
+                    }
+                    Some(value) => value.fill_value()?,
+                    None => input.zero_point() as f32,
+                };
+                sketch.pad(input, &pairs(&list)?, stored)
             }
-            "MIRROR_PAD" => sketch.extend(
-                input,
-                &pairs(&list)?,
-                if options.scalar(0, 0i8)? == 0 { Border::Reflect } else { Border::Symmetric },
-            ),
-            "GATHER" if options.scalar(1, 0i32)? != 0 => {
+            "MIRROR_PAD" => match options.scalar(MirrorPadOptions::Mode, 0i8)? {
+                0 => sketch.extend(input, &pairs(&list)?, Border::Reflect),
+                1 => sketch.extend(input, &pairs(&list)?, Border::Symmetric),
+                other => Err(format!("there is no mode number {other}")),
+            },
+            "GATHER" if options.scalar(GatherOptions::BatchDims, 0i32)? != 0 => {
                 Err("batch_dims is not supported; gather from each batch apart".into())
             }
-            "GATHER" => sketch.gather(input, axis(options.scalar(0, 0i32)?.into(), input.rank())?, &list),
+            "GATHER" => {
+                sketch.gather(input, axis(options.scalar(GatherOptions::Axis, 0i32)?.into(), input.rank())?, &list)
+            }
             "EMBEDDING_LOOKUP" => sketch.gather(&list, axis(0, list.rank())?, input),
             "TILE" => sketch.tile(input, &list.sizes()?),
             "BROADCAST_TO" => sketch.broadcast(input, &list.sizes()?),
@@ -71,7 +87,7 @@ impl Layer<'_, '_> {
     }
 
     fn new_shape(&mut self, input: &Value) -> Read<Vec<usize>> {
-        let listed: Vec<i64> = self.options.scalars::<i32>(0)?.take(64).map(i64::from).collect();
+        let listed: Vec<i64> = self.options.scalars::<i32>(ListOptions::List)?.take(64).map(i64::from).collect();
         let mut shape = input.shape().to_vec();
         match self.operator.name.as_str() {
             "SQUEEZE" => {
@@ -87,7 +103,9 @@ impl Layer<'_, '_> {
                 let sizes = match self.optional(1)? {
                     Some(sizes) => sizes.integers()?,
                     // Old files write a scalar's shape as [0].
-                    None if self.options.has(0) => listed.into_iter().filter(|size| *size != 0).collect(),
+                    None if self.options.has(ListOptions::List) => {
+                        listed.into_iter().filter(|size| *size != 0).collect()
+                    }
                     None => self.result()?.shape.iter().copied().map(i64::from).collect(),
                 };
                 resolve(&sizes, input.elements())
@@ -100,10 +118,12 @@ impl Layer<'_, '_> {
         let parts =
             operands.iter().map(|part| self.importer.conform(part, element.clone())).collect::<Read<Vec<_>>>()?;
         if self.operator.name == "PACK" {
-            let axis = axis(self.integer(1)?, parts[0].rank() + 1)?;
+            self.check_count(PackOptions::Count, parts.len())?;
+            let axis = axis(self.integer(PackOptions::Axis)?, parts[0].rank() + 1)?;
             return self.sketch().stack(&parts, axis);
         }
-        let axis = self.refuse_activation(1).and(axis(self.integer(0)?, parts[0].rank()))?;
+        self.refuse_activation(ConcatenationOptions::Activation)?;
+        let axis = axis(self.integer(ConcatenationOptions::Axis)?, parts[0].rank())?;
         self.sketch().concat(&parts, axis)
     }
 
@@ -111,8 +131,10 @@ impl Layer<'_, '_> {
         let (name, count) = (self.operator.name.as_str(), self.operator.outputs.len().max(1));
         let input = self.operand(usize::from(name == "SPLIT"))?;
         let along = if name == "UNPACK" {
-            self.integer(1)?
+            self.check_count(PackOptions::Count, count)?;
+            self.integer(PackOptions::Axis)?
         } else {
+            self.check_count(SplitOptions::NumSplits, count)?;
             self.operand(if name == "SPLIT" { 0 } else { 2 })?.scalar()? as i64
         };
         let axis = axis(along, input.rank())?;
@@ -135,9 +157,15 @@ impl Layer<'_, '_> {
     fn strided_slice(&mut self, input: &Value) -> Read<Value> {
         let (starts, ends, steps) =
             (self.operand(1)?.integers()?, self.operand(2)?.integers()?, self.operand(3)?.integers()?);
-        let masks = (0..5).map(|field| self.integer(field)).collect::<Read<Vec<_>>>()?;
-        let has = |mask: usize, at: usize| at < 32 && masks[mask] >> at & 1 == 1;
-        let [from_start, to_end, ellipsis, new_axis, shrinks] = [0, 1, 2, 3, 4];
+        if ends.len() != starts.len() || steps.len() != starts.len() {
+            return Err("its starts, ends and steps differ in number".into());
+        }
+        let from_start = self.integer(StridedSliceOptions::BeginMask)?;
+        let to_end = self.integer(StridedSliceOptions::EndMask)?;
+        let ellipsis = self.integer(StridedSliceOptions::EllipsisMask)?;
+        let new_axis = self.integer(StridedSliceOptions::NewAxisMask)?;
+        let shrinks = self.integer(StridedSliceOptions::ShrinkAxisMask)?;
+        let has = |mask: i64, at: usize| at < 32 && mask >> at & 1 == 1;
         let named = (0..starts.len()).filter(|at| !has(ellipsis, *at) && !has(new_axis, *at)).count();
         let (mut sizes, mut spans, mut shape) = (input.shape().iter().copied(), Vec::new(), Vec::new());
         for (at, ((&start, &end), &step)) in starts.iter().zip(&ends).zip(&steps).enumerate() {
@@ -150,16 +178,16 @@ impl Layer<'_, '_> {
                 shape.push(1);
             } else {
                 let size = sizes.next().ok_or_else(|| format!("it slices more axes than {} has", input.tensor_type))?;
-                let end = if self.flag(5)? { start.saturating_add(end) } else { end };
+                let end = if self.flag(StridedSliceOptions::Offset)? { start.saturating_add(end) } else { end };
                 let (start, end) = ((!has(from_start, at)).then_some(start), (!has(to_end, at)).then_some(end));
-                spans.push(match has(shrinks, at) {
-                    true => Span::run(
-                        axis(start.unwrap_or(0), size).map_err(|_| "it takes an index that the axis lacks")?,
-                        1,
-                    ),
-                    false => Span::between(start, end, step, size)?,
-                });
-                shape.extend((!has(shrinks, at)).then(|| spans[spans.len() - 1].count));
+                if has(shrinks, at) {
+                    let index = axis(start.unwrap_or(0), size).map_err(|_| "it takes an index that the axis lacks")?;
+                    spans.push(Span::run(index, 1));
+                } else {
+                    let span = Span::between(start, end, step, size)?;
+                    spans.push(span);
+                    shape.push(span.count);
+                }
             }
         }
         shape.extend(sizes.clone());
@@ -218,7 +246,14 @@ impl Layer<'_, '_> {
             return Err("it needs an image of 4 axes, and two sizes above 0".into());
         };
         let is_linear = self.operator.name == "RESIZE_BILINEAR";
-        let (aligns, is_centred) = (self.flag(2 * usize::from(is_linear))?, self.flag(1 + 2 * usize::from(is_linear))?);
+        let (aligns, is_centred) = if is_linear {
+            (self.flag(BilinearOptions::AlignCorners)?, self.flag(BilinearOptions::HalfPixelCenters)?)
+        } else {
+            (self.flag(NearestOptions::AlignCorners)?, self.flag(NearestOptions::HalfPixelCenters)?)
+        };
+        if is_linear && aligns && is_centred {
+            return Err("it cannot have both `align_corners` and `half_pixel_centers`".into());
+        }
         // The cells of the input that so many of the result cover.
         let ratio = |axis: usize| {
             let (from, to) = ([height, width][axis], [rows, columns][axis]);

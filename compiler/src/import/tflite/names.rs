@@ -21,7 +21,7 @@ const OPERATORS: &str = "\
 
 const TYPES: &str = "\
     float32 float16 int32 uint8 int64 string bool int16 complex64 int8 float64 complex128 uint64 resource variant \
-    uint32 uint16 int4 bfloat16";
+    uint32 uint16 int4 bfloat16 int2 uint4 float8 float8";
 
 fn nth(names: &'static str, number: i32) -> Option<&'static str> {
     names.split(' ').nth(number.try_into().ok()?)

@@ -3,9 +3,13 @@
 use microrig_runtime::DType;
 
 use super::Layer;
+use super::flatbuffer::Field;
+use super::schema::{
+    ActivationOptions, AddOrSubOptions, GeluOptions, LeakyReluOptions, PoolOptions, ReducerOptions, SoftmaxOptions,
+};
 use crate::graph::{Activation, BinaryKind, Element, Function, Op, PoolKind, ReduceKind, Window};
 use crate::import::Read;
-use crate::import::sketch::{FLOAT, Value, axes, axis};
+use crate::import::sketch::{FLOAT, Value, axes, axis, floored_division};
 
 const UNIT_BOUNDS: Activation = Activation { min: -1.0, max: 1.0 };
 
@@ -64,7 +68,7 @@ impl Layer<'_, '_> {
         }])
     }
 
-    pub(super) fn activation(&self, field: usize) -> Read<Activation> {
+    pub(super) fn activation(&self, field: impl Field) -> Read<Activation> {
         match self.options.scalar(field, 0i8)? {
             0 => Ok(Activation::NONE),
             1 => Ok(Activation::RELU),
@@ -76,22 +80,28 @@ impl Layer<'_, '_> {
         }
     }
 
-    pub(super) fn refuse_activation(&self, field: usize) -> Read<()> {
+    pub(super) fn refuse_activation(&self, field: impl Field) -> Read<()> {
         match self.activation(field)? {
             Activation::NONE => Ok(()),
             _ => Err("a fused activation is not supported here; make that a layer of its own".into()),
         }
     }
 
-    /// Two sizes, which the file stores with the width first.
-    pub(super) fn pair(&self, field: usize, default: i32) -> Read<[usize; 2]> {
-        Ok([self.options.scalar(field + 1, default)?, self.options.scalar(field, default)?]
-            .map(|size| size.max(0) as usize))
+    /// A height and a width. One that is negative becomes 0, which the graph refuses.
+    pub(super) fn pair(&self, [height, width]: [impl Field; 2], default: i32) -> Read<[usize; 2]> {
+        let sizes = [self.options.scalar(height, default)?, self.options.scalar(width, default)?];
+        Ok(sizes.map(|size| size.max(0) as usize))
     }
 
-    pub(super) fn window(&self, dilation: [usize; 2], image: &[usize], kernel: [usize; 2]) -> Read<Window> {
-        let stride = self.pair(1, 0)?;
-        match (self.options.scalar(0, 0i8)?, image) {
+    pub(super) fn window<F: Field>(
+        &self,
+        [padding, stride_h, stride_w]: [F; 3],
+        dilation: [usize; 2],
+        image: &[usize],
+        kernel: [usize; 2],
+    ) -> Read<Window> {
+        let stride = self.pair([stride_h, stride_w], 0)?;
+        match (self.options.scalar(padding, 0i8)?, image) {
             (0, &[_, height, width, _]) => Ok(Window::same(stride, dilation, [height, width], kernel)),
             // The graph refuses an image of the wrong rank, with its own words.
             (0 | 1, _) => Ok(Window::valid(stride, dilation)),
@@ -103,10 +113,10 @@ impl Layer<'_, '_> {
     fn arithmetic(&mut self) -> Read<Option<Op>> {
         let binary = |kind| Op::Binary { kind, activation: Activation::NONE };
         Ok(Some(match self.operator.name.as_str() {
-            "ADD" => Op::Binary { kind: BinaryKind::Add, activation: self.activation(0)? },
-            "SUB" => Op::Binary { kind: BinaryKind::Sub, activation: self.activation(0)? },
-            "MUL" => Op::Binary { kind: BinaryKind::Mul, activation: self.activation(0)? },
-            "DIV" => Op::Binary { kind: BinaryKind::Div, activation: self.activation(0)? },
+            "ADD" => Op::Binary { kind: BinaryKind::Add, activation: self.activation(AddOrSubOptions::Activation)? },
+            "SUB" => Op::Binary { kind: BinaryKind::Sub, activation: self.activation(AddOrSubOptions::Activation)? },
+            "MUL" => Op::Binary { kind: BinaryKind::Mul, activation: self.activation(ActivationOptions::Activation)? },
+            "DIV" => Op::Binary { kind: BinaryKind::Div, activation: self.activation(ActivationOptions::Activation)? },
             "SQUARE" => binary(BinaryKind::Mul),
             "MAXIMUM" => binary(BinaryKind::Max),
             "MINIMUM" => binary(BinaryKind::Min),
@@ -119,9 +129,9 @@ impl Layer<'_, '_> {
             "SUM" => self.reduce(ReduceKind::Sum)?,
             "REDUCE_MAX" => self.reduce(ReduceKind::Max)?,
             "REDUCE_MIN" => self.reduce(ReduceKind::Min)?,
-            "SOFTMAX" => Op::Softmax { beta: self.options.scalar(0, 0.0)? },
+            "SOFTMAX" => Op::Softmax { beta: self.options.scalar(SoftmaxOptions::Beta, 0.0)? },
             "LOG_SOFTMAX" => Op::LogSoftmax,
-            "L2_NORMALIZATION" => self.refuse_activation(0).map(|()| Op::L2Normalize)?,
+            "L2_NORMALIZATION" => self.refuse_activation(ActivationOptions::Activation).map(|()| Op::L2Normalize)?,
             _ => return Ok(self.function()?.map(Op::Map)),
         }))
     }
@@ -140,10 +150,10 @@ impl Layer<'_, '_> {
             "RSQRT" => Function::Rsqrt,
             "LOGISTIC" => Function::Logistic,
             "TANH" => Function::Tanh,
-            "GELU" if self.flag(0)? => Function::GeluTanh,
+            "GELU" if self.flag(GeluOptions::Approximate)? => Function::GeluTanh,
             "GELU" => Function::Gelu,
             "HARD_SWISH" => Function::HardSwish,
-            "LEAKY_RELU" => Function::LeakyRelu { slope: self.options.scalar(0, 0.0)? },
+            "LEAKY_RELU" => Function::LeakyRelu { slope: self.options.scalar(LeakyReluOptions::Alpha, 0.0)? },
             "ELU" => Function::Elu { alpha: 1.0 },
             "FLOOR" => Function::Floor,
             "CEIL" => Function::Ceil,
@@ -153,15 +163,18 @@ impl Layer<'_, '_> {
     }
 
     fn pool(&mut self, kind: PoolKind) -> Read<Op> {
-        let (size, image) = (self.pair(3, 0)?, self.operand(0)?);
-        Ok(Op::Pool { kind, size, window: self.window([1, 1], image.shape(), size)?, activation: self.activation(5)? })
+        use PoolOptions::{Activation, FilterHeight, FilterWidth, Padding, StrideH, StrideW};
+        let image = self.operand(0)?;
+        let size = self.pair([FilterHeight, FilterWidth], 0)?;
+        let window = self.window([Padding, StrideH, StrideW], [1, 1], image.shape(), size)?;
+        Ok(Op::Pool { kind, size, window, activation: self.activation(Activation)? })
     }
 
     fn reduce(&mut self, kind: ReduceKind) -> Read<Op> {
         Ok(Op::Reduce {
             kind,
             axes: axes(&self.operand(1)?.integers()?, self.operand(0)?.rank())?,
-            keep_dims: self.flag(0)?,
+            keep_dims: self.flag(ReducerOptions::KeepDims)?,
         })
     }
 
@@ -175,6 +188,13 @@ impl Layer<'_, '_> {
 
     fn convert(&mut self) -> Read<Value> {
         let (stated, element) = (self.stated(0)?, self.element()?);
+        for tensor in [stated, self.result()?] {
+            let is_wide = matches!(tensor.type_name, "int32" | "int64");
+            if is_wide && self.operator.name != "CAST" && tensor.first_scale()?.is_some() {
+                let (name, dtype) = (&tensor.name, tensor.type_name);
+                return Err(format!("`{name}` is {dtype} with a scale, which is not supported; use int8 or int16"));
+            }
+        }
         if let Some(axis) = stated.channel_axis()?.filter(|axis| *axis > 0) {
             let (weights, order) = self.with_channels_first(0, axis)?;
             let real = self.sketch().convert(&weights, element)?;
@@ -191,20 +211,23 @@ impl Layer<'_, '_> {
         self.sketch().relabel(&cast, element)
     }
 
-    /// In floats, so that no partial sum saturates.
+    /// Quantized terms are added in floats, so that no partial sum saturates.
     fn add_all(&mut self) -> Read<Value> {
         let terms = self.operands()?;
-        let first = self.sketch().convert(&terms[0], FLOAT)?;
-        terms[1..].iter().try_fold(first, |sum, term| {
-            let term = self.sketch().convert(term, FLOAT)?;
-            self.sketch().binary(BinaryKind::Add, &sum, &term)
-        })
+        let element = if terms[0].quantization.is_some() { FLOAT } else { terms[0].element() };
+        let mut sum = self.sketch().convert(&terms[0], element.clone())?;
+        for term in &terms[1..] {
+            let term = self.sketch().convert(term, element.clone())?;
+            sum = self.sketch().binary(BinaryKind::Add, &sum, &term)?;
+        }
+        Ok(sum)
     }
 
     /// The operators that models mostly apply to shapes.
     fn on_shapes(&mut self) -> Read<Value> {
         let (operands, element) = (self.operands()?, self.element()?);
-        let (keep_dims, dtype) = (self.operator.name == "REDUCE_PROD" && self.flag(0)?, element.dtype);
+        let (keep_dims, dtype) =
+            (self.operator.name == "REDUCE_PROD" && self.flag(ReducerOptions::KeepDims)?, element.dtype);
         let sketch = &mut self.importer.sketch;
         match (self.operator.name.as_str(), &operands[..]) {
             ("SHAPE", [input]) => sketch.list(dtype, input.shape()),
@@ -212,16 +235,18 @@ impl Layer<'_, '_> {
             ("FILL", [shape, value]) => sketch.broadcast(value, &shape.sizes()?),
             ("ZEROS_LIKE", [input]) => sketch.filled(DType::Float32, input.shape(), 0.0),
             ("RANGE", [start, limit, step]) => sketch.range([start, limit, step]),
-            ("REDUCE_PROD", [factors, _]) => sketch.product(factors, keep_dims),
+            ("REDUCE_PROD", [factors, listed]) if listed.elements() == 0 => Ok(factors.clone()),
+            ("REDUCE_PROD", [factors, listed]) => {
+                axes(&listed.integers()?, factors.rank().max(1))?;
+                sketch.product(factors, keep_dims)
+            }
             ("BROADCAST_ARGS", [a, b]) => {
                 let joint = crate::graph::broadcast(&a.sizes()?, &b.sizes()?).ok_or("its shapes do not broadcast")?;
                 sketch.list(dtype, &joint)
             }
-            ("FLOOR_MOD", [a, b]) => {
-                sketch.combine(&[a, b], dtype, |pair| pair[0] - (pair[0] / pair[1]).floor() * pair[1])
-            }
+            ("FLOOR_MOD", [a, b]) => sketch.combine_integers(&[a, b], dtype, |x| Some(floored_division(x[0], x[1])?.1)),
             ("FLOOR_DIV", [a, b]) if !dtype.is_float() => {
-                sketch.combine(&[a, b], dtype, |pair| (pair[0] / pair[1]).floor())
+                sketch.combine_integers(&[a, b], dtype, |x| Some(floored_division(x[0], x[1])?.0))
             }
             ("FLOOR_DIV", [a, b]) => {
                 sketch.binary(BinaryKind::Div, a, b).and_then(|ratio| sketch.map(Function::Floor, &ratio))

@@ -3,6 +3,7 @@
 use microrig_runtime::DType;
 
 use super::model::{Model, Operator, Tensor};
+use super::schema::{CallOnceOptions, LstmOptions, SvdfOptions, VarHandleOptions};
 use super::{Importer, Layer};
 use crate::graph::{Activation, Element, Op, Quantization, Window};
 use crate::import::Read;
@@ -11,6 +12,17 @@ use crate::import::sketch::{FLOAT, RecurrentCell, Span, Value, Weights};
 const TANH: i8 = 4;
 /// The operands of an LSTM's gates follow in the order input, forget, candidate, output. This is our order of them.
 const GATES: [usize; 4] = [0, 3, 1, 2];
+
+/// The positions of an LSTM's operands. Weights and biases come in fours, one for each gate.
+mod lstm {
+    pub const INPUT_WEIGHTS: usize = 1;
+    pub const RECURRENT_WEIGHTS: usize = 5;
+    pub const BIASES: usize = 12;
+    pub const HIDDEN_STATE: usize = 18;
+    pub const CELL_STATE: usize = 19;
+    /// Peepholes, the projection, and layer normalisation.
+    pub const EXTRAS: [usize; 9] = [9, 10, 11, 16, 17, 20, 21, 22, 23];
+}
 
 #[derive(Default)]
 pub(super) struct Variable {
@@ -22,7 +34,11 @@ pub(super) struct Variable {
 }
 
 fn handle_name(operator: &Operator) -> Read<String> {
-    Ok(format!("{:?} {:?}", operator.options.bytes(0)?, operator.options.bytes(1)?))
+    Ok(format!(
+        "{:?} {:?}",
+        operator.options.bytes(VarHandleOptions::Container)?,
+        operator.options.bytes(VarHandleOptions::SharedName)?
+    ))
 }
 
 impl Importer<'_> {
@@ -58,6 +74,9 @@ impl Importer<'_> {
                     let array = self.read(&setup.tensors[*value])?;
                     let first = array.values().next().filter(|first| array.values().all(|other| other == *first));
                     let first = first.ok_or("a variable must start with one value in every element")?;
+                    if f64::from(first as f32) != first {
+                        return Err(format!("a variable cannot start at {first}; use a number up to 2^24"));
+                    }
                     self.variables.entry(handles[handle].clone()).or_default().initial = Some(first as f32);
                 }
                 (other, ..) => return Err(format!("it runs {other}, but may only give variables constant values")),
@@ -86,8 +105,10 @@ impl Layer<'_, '_> {
                 self.remember(self.handle()?, &value)
             }
             ("CALL_ONCE", _) if self.importer.variables.is_empty() => {
-                self.importer.initialize(&Model::read_graph(self.importer.model.file, self.integer(0)? as usize)?)?
+                let setup = self.integer(CallOnceOptions::InitSubgraphIndex)? as usize;
+                self.importer.initialize(&Model::read_graph(self.importer.model.file, setup)?)?
             }
+            ("CALL_ONCE", _) => return Err("it must come once, before any variable is used".into()),
             _ => return Ok(false),
         }
         Ok(true)
@@ -101,6 +122,9 @@ impl Layer<'_, '_> {
     /// The variable tensor at an operand's position, with its key.
     fn variable(&mut self, position: usize, shape: &[usize]) -> Read<(String, Value)> {
         let (key, stated) = (format!("{:?}", self.index(position)), self.stated(position)?);
+        if !stated.is_variable {
+            return Err(format!("its state `{}` must be a variable tensor; convert the model again", stated.name));
+        }
         Ok((key.clone(), self.importer.recall(key, stated, shape)?))
     }
 
@@ -123,28 +147,27 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn lstm(&mut self) -> Read<Value> {
-        let extras = [9, 10, 11, 16, 17, 20, 21, 22, 23];
-        if self.index(1).is_none()
-            || extras.iter().any(|at| self.index(*at).is_some())
-            || self.options.scalar(0, 0i8)? != TANH
+        if self.index(lstm::INPUT_WEIGHTS).is_none()
+            || lstm::EXTRAS.iter().any(|at| self.index(*at).is_some())
+            || self.options.scalar(LstmOptions::Activation, 0i8)? != TANH
+            || self.flag(LstmOptions::DiagonalRecurrentTensors)?
         {
-            return Err(
-                "only the plain LSTM is supported: tanh, with no coupled gates, peepholes, projection or normalisation"
-                    .into(),
-            );
+            return Err("only the plain LSTM is supported: tanh, with no coupled gates, diagonal weights, peepholes, \
+                 projection or normalisation"
+                .into());
         }
-        let (sequence, time_axis) = (self.operand(0)?, usize::from(!self.flag(3)?));
+        let (sequence, time_axis) = (self.operand(0)?, usize::from(!self.flag(LstmOptions::TimeMajor)?));
         let weights = [
-            Weights { matrix: self.gates(1)?, bias: Some(self.gates(12)?) },
-            Weights { matrix: self.gates(5)?, bias: None },
+            Weights { matrix: self.gates(lstm::INPUT_WEIGHTS)?, bias: Some(self.gates(lstm::BIASES)?) },
+            Weights { matrix: self.gates(lstm::RECURRENT_WEIGHTS)?, bias: None },
         ];
         let (&[_, _, _], &[_, units]) = (sequence.shape(), weights[1].matrix.shape()) else {
             return Err("it needs a sequence of 3 axes, and weights of 2".into());
         };
         let shape = [sequence.shape()[1 - time_axis], units];
-        let (hidden_key, hidden) = self.variable(18, &shape)?;
-        let (memory_key, memory) = self.variable(19, &shape)?;
-        let bounds = match self.options.scalar(1, 0.0f32)? {
+        let (hidden_key, hidden) = self.variable(lstm::HIDDEN_STATE, &shape)?;
+        let (memory_key, memory) = self.variable(lstm::CELL_STATE, &shape)?;
+        let bounds = match self.options.scalar(LstmOptions::CellClip, 0.0f32)? {
             clip if clip > 0.0 && memory.dtype().is_float() => Activation { min: -clip, max: clip },
             clip if clip > 0.0 => {
                 let max = (clip / memory.scale(0)).min(32767.0).floor() * memory.scale(0);
@@ -166,14 +189,14 @@ impl Layer<'_, '_> {
     pub(super) fn svdf(&mut self) -> Read<Value> {
         let (input, features, times, bias) = (self.operand(0)?, self.operand(1)?, self.operand(2)?, self.optional(3)?);
         let (&[batch, _], &[filters, length @ 1..=usize::MAX], rank @ 1..) =
-            (input.shape(), times.shape(), self.integer(0)?)
+            (input.shape(), times.shape(), self.integer(SvdfOptions::Rank)?)
         else {
             return Err("it needs an input and weights of 2 axes, and a rank above 0".into());
         };
         let (result, units) = (self.element()?, filters / rank as usize);
         let (key, memory) = self.variable(4, &[batch, filters, length])?;
         // Its integer kernel ignores the activation.
-        let activation = if result == FLOAT { self.activation(1)? } else { Activation::NONE };
+        let activation = if result == FLOAT { self.activation(SvdfOptions::Activation)? } else { Activation::NONE };
         let sketch = self.sketch();
         let newest = sketch.apply(
             Op::Dense { keep_dims: true, activation: Activation::NONE },

@@ -28,8 +28,11 @@ pub(super) fn refusal(model: &Model, operator: &Operator) -> Option<String> {
     if !is_on_shapes && !SUPPORTED.split(' ').any(|supported| supported == name) {
         return Some(name.into());
     }
+    if operator.has_unknown_options {
+        return Some(format!("{name} with an option that is newer than this microrig"));
+    }
     let odd = tensors.filter_map(|tensor| match tensor.type_name {
-        _ if tensor.is_sparse => Some("sparse"),
+        _ if tensor.oddity.is_some() => tensor.oddity,
         usual if TYPES.contains(&usual) || TYPES_OF_CONSTANTS.contains(&usual) && !tensor.data.is_empty() => None,
         other => Some(other),
     });

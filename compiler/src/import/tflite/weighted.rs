@@ -3,6 +3,7 @@
 use microrig_runtime::DType;
 
 use super::Layer;
+use super::schema::{BatchMatMulOptions, ConvOptions, DenseOptions, DepthwiseOptions, TransposeConvOptions};
 use crate::graph::{Activation, Op};
 use crate::import::Read;
 use crate::import::sketch::Value;
@@ -14,9 +15,10 @@ impl Layer<'_, '_> {
     /// An operand with its first axis swapped for the one that its scales lie along, and the order that swaps them.
     pub(super) fn with_channels_first(&mut self, position: usize, axis: usize) -> Read<(Value, Vec<usize>)> {
         let stated = self.stated(position)?;
-        let stored = match stated.data.is_empty() {
-            true => self.operand(position)?,
-            false => Value::constant(&stated.name, self.importer.read(stated)?, stated.element(axis)?),
+        let stored = if stated.data.is_empty() {
+            self.operand(position)?
+        } else {
+            Value::constant(&stated.name, self.importer.read(stated)?, stated.element(axis)?)
         };
         if axis >= stored.rank() {
             return Err(format!("its weights `{}` must have {} axes", stated.name, axis + 1));
@@ -47,15 +49,23 @@ impl Layer<'_, '_> {
         // Depthwise weights are stored as `[1, height, width, outputs]`.
         let weights = if is_depthwise { self.with_channels_first(1, 3)?.0 } else { self.operand(1)? };
         let &[_, rows, columns, depth] = weights.shape() else { return Err("its weights must have 4 axes".into()) };
-        // The depthwise options have one more field, a multiplier that the shapes tell more reliably.
-        let after_strides = 3 + usize::from(is_depthwise);
-        let op = Op::Conv {
-            window: self.window(self.pair(after_strides + 1, 1)?, image.shape(), [rows, columns])?,
-            groups: image.shape().last().map_or(1, |channels| (channels / depth.max(1)).max(1)),
-            activation: self.activation(after_strides)?,
+        let (window, activation, has_narrow_sums) = if is_depthwise {
+            use DepthwiseOptions::{Activation, DilationH, DilationW, Padding, StrideH, StrideW};
+            if depth != 1 {
+                return Err("the first axis of its weights must have a size of 1".into());
+            }
+            let dilation = self.pair([DilationH, DilationW], 1)?;
+            let window = self.window([Padding, StrideH, StrideW], dilation, image.shape(), [rows, columns])?;
+            (window, self.activation(Activation)?, false)
+        } else {
+            use ConvOptions::{Activation, DilationH, DilationW, Padding, QuantizedBiasType, StrideH, StrideW};
+            let dilation = self.pair([DilationH, DilationW], 1)?;
+            let window = self.window([Padding, StrideH, StrideW], dilation, image.shape(), [rows, columns])?;
+            (window, self.activation(Activation)?, self.options.scalar(QuantizedBiasType, 0i8)? == INT32)
         };
+        let groups = image.shape().last().map_or(1, |channels| (channels / depth.max(1)).max(1));
         let bias = self.optional(2)?;
-        self.weighted(op, &image, &weights, bias, !is_depthwise && self.options.scalar(6, 0i8)? == INT32)
+        self.weighted(Op::Conv { window, groups, activation }, &image, &weights, bias, has_narrow_sums)
     }
 
     pub(super) fn transposed_convolution(&mut self) -> Read<Value> {
@@ -63,7 +73,9 @@ impl Layer<'_, '_> {
         let (&[_, height, width, _], &[_, rows, columns, _]) = (&shape[..], weights.shape()) else {
             return Err("its weights and its result must have 4 axes".into());
         };
-        let (window, activation) = (self.window([1, 1], &shape, [rows, columns])?, self.activation(3)?);
+        let fields = [TransposeConvOptions::Padding, TransposeConvOptions::StrideH, TransposeConvOptions::StrideW];
+        let window = self.window(fields, [1, 1], &shape, [rows, columns])?;
+        let activation = self.activation(TransposeConvOptions::Activation)?;
         let mut bias = self.optional(3)?;
         if let Some(narrow) = bias.take_if(|bias| bias.dtype() == DType::Int16) {
             bias = Some(self.sketch().combine(&[&narrow], DType::Int64, |value| value[0])?);
@@ -78,11 +90,15 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn dense(&mut self) -> Read<Value> {
-        if self.flag(1)? {
+        if self.options.has(DenseOptions::QuantSpec) {
+            return Err("its option `quant_spec` is not supported; convert the model without it".into());
+        }
+        if self.flag(DenseOptions::WeightsFormat)? {
             return Err("shuffled weights are not supported; convert the model without them".into());
         }
         let (input, weights, bias) = (self.operand(0)?, self.operand(1)?, self.optional(2)?);
-        let (keep_dims, activation) = (self.flag(2)?, self.activation(0)?);
+        let (keep_dims, activation) =
+            (self.flag(DenseOptions::KeepNumDims)?, self.activation(DenseOptions::Activation)?);
         // The converter writes a product of two computed matrices so too.
         if !weights.is_known() && bias.is_none() && activation == Activation::NONE && weights.rank() == 2 {
             let depth = weights.shape()[1];
@@ -96,12 +112,13 @@ impl Layer<'_, '_> {
             &input,
             &weights,
             bias,
-            self.options.scalar(4, 0i8)? == INT32,
+            self.options.scalar(DenseOptions::QuantizedBiasType, 0i8)? == INT32,
         )
     }
 
     pub(super) fn matmul(&mut self) -> Read<Value> {
-        let (a, b, transposed) = (self.operand(0)?, self.operand(1)?, [self.flag(0)?, self.flag(1)?]);
+        let (a, b) = (self.operand(0)?, self.operand(1)?);
+        let transposed = [self.flag(BatchMatMulOptions::AdjX)?, self.flag(BatchMatMulOptions::AdjY)?];
         if b.is_known() && b.rank() == 2 && !transposed[0] {
             let weights = self.sketch().transpose(&b, if transposed[1] { &[0, 1] } else { &[1, 0] })?;
             if b.quantization.as_ref().is_none_or(|own| own.scales.len() == 1) {

@@ -49,7 +49,9 @@ impl Shape {
                 let all = |a: &[Expr], b: &[Expr]| [arg_max(a, b), vec![&a[2] + &b[2]]].concat();
                 f.all_reduce(self.group, flags.at(&at), vec![best, found, sum], all);
             }
-            results.into_iter().enumerate().for_each(|(index, result)| f.store(output, &at * 3 + index, result));
+            for (index, result) in results.into_iter().enumerate() {
+                f.store(output, &at * 3 + index, result);
+            }
         });
         f.finish()
     }
@@ -158,7 +160,11 @@ fn without_each(function: &Function, is_of_kind: fn(&Stmt) -> bool) -> Vec<Funct
         body.retain_mut(|statement| {
             match statement {
                 Stmt::For { body, .. } => remove(body, is_of_kind, countdown),
-                Stmt::If { bodies, .. } => bodies.iter_mut().for_each(|body| remove(body, is_of_kind, countdown)),
+                Stmt::If { bodies, .. } => {
+                    for body in bodies {
+                        remove(body, is_of_kind, countdown);
+                    }
+                }
                 _ => *countdown -= isize::from(is_of_kind(statement)),
             }
             !is_of_kind(statement) || *countdown != 0

@@ -44,7 +44,9 @@ impl<'a> Sum<'a> {
         let estimate = bits
             .filter(|_| output.dtype() == DType::Int8 && is_tame)
             .and_then(|bits| Estimate::new(bits, 130.0 + left.max(right) * 2f64.powi(bits as i32 - 13)));
-        estimate.iter().for_each(|_| step.uses(Technique::EstimatedAdd));
+        if estimate.is_some() {
+            step.uses(Technique::EstimatedAdd);
+        }
         Self { kind, rounding: step.graph.rounding(), activation, operands, output, factors, estimate }
     }
 

@@ -100,7 +100,9 @@ pub(super) fn lower(step: &mut Lowering, tuning: &Tuning, Weighted { geometry, a
         (Technique::DepthwiseBand, bands.is_some()),
         (Technique::DepthwiseStrips, pixels < width),
     ] {
-        is_used.then(|| step.uses(technique));
+        if is_used {
+            step.uses(technique);
+        }
     }
     if channels.is_multiple_of(4) {
         step.needs.alignment = 4;
@@ -130,9 +132,13 @@ pub(super) fn lower(step: &mut Lowering, tuning: &Tuning, Weighted { geometry, a
         ("unit", Axis::new(units, unit_cost as u64)),
     ]);
     let (blocks, singles) = (own.within(0..fours), own.within(fours..units).shifted(in_fours - fours));
-    step.techniques.extend((own.ways > 1).then_some(Technique::SpreadChannels));
+    if own.ways > 1 {
+        step.uses(Technique::SpreadChannels);
+    }
     let (output, f) = (step.output().1, &mut step.f);
-    band.iter().for_each(|(band, im2col)| im2col.clear(f, *band, 0.into(), im2col.elements()));
+    if let Some((band, im2col)) = &band {
+        im2col.clear(f, *band, 0.into(), im2col.elements());
+    }
     f.each("n", &images, |f, n| {
         f.each("out_y", &lines, |f, y| {
             f.each("strip", &strips, |f, strip| {
@@ -149,8 +155,12 @@ pub(super) fn lower(step: &mut Lowering, tuning: &Tuning, Weighted { geometry, a
                         f.view("rows", input, (n * geometry.input[1] + y * stride[0]) * geometry.input[2] * channels)
                     }
                 };
-                layer.pairs.into_iter().for_each(|pairs| layer.by_fours(f, &blocks, pairs, rows, &count, out));
-                layer.weights.into_iter().for_each(|weights| layer.by_ones(f, &singles, weights, rows, &count, out));
+                if let Some(pairs) = layer.pairs {
+                    layer.by_fours(f, &blocks, pairs, rows, &count, out);
+                }
+                if let Some(weights) = layer.weights {
+                    layer.by_ones(f, &singles, weights, rows, &count, out);
+                }
             });
         });
     });

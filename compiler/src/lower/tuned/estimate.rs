@@ -62,8 +62,9 @@ pub(super) fn bounds(activation: Activation, output: &Tensor) -> [i32; 2] {
 
 /// Holds a result within its bounds, in one instruction if they are its type's and the core has one.
 pub(super) fn bounded(value: Expr, activation: Activation, output: &Tensor) -> Expr {
-    match !output.dtype().is_float() && bounds(activation, output) == [-128, 127] {
-        true => SATURATE.call([value]),
-        false => clamp(value, activation, output),
+    if !output.dtype().is_float() && bounds(activation, output) == [-128, 127] {
+        SATURATE.call([value])
+    } else {
+        clamp(value, activation, output)
     }
 }

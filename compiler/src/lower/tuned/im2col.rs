@@ -64,11 +64,14 @@ impl Im2col<'_> {
         let always_meets_image = window.padding[1].iter().all(|padding| *padding < kernel[1]);
         let has_runs = window.dilation[1] == 1 && always_meets_image;
         let copy_inside = |f: &mut Builder| {
-            f.range("row", down.first.clone(), down.end.clone(), |f, row| match has_runs {
-                true => copy(f, "mr_copy", &row, &across.first, &across.end - &across.first),
-                false => f.range("column", across.first.clone(), across.end.clone(), |f, column| {
-                    copy(f, "mr_copy", &row, &column, 1.into())
-                }),
+            f.range("row", down.first.clone(), down.end.clone(), |f, row| {
+                if has_runs {
+                    copy(f, "mr_copy", &row, &across.first, &across.end - &across.first)
+                } else {
+                    f.range("column", across.first.clone(), across.end.clone(), |f, column| {
+                        copy(f, "mr_copy", &row, &column, 1.into())
+                    })
+                }
             })
         };
         let padded_taps = |axis: usize| Expr::from(kernel[axis]) - &taps[axis].end + &taps[axis].first;

@@ -73,8 +73,12 @@ impl Weighted {
 fn column_as_row(mut geometry: Geometry) -> Geometry {
     if [geometry.input[2], geometry.output[2], geometry.kernel[1]] == [1; 3] {
         let Geometry { input, output, kernel, window } = &mut geometry;
-        [input, output].into_iter().for_each(|shape| shape.swap(1, 2));
-        [kernel, &mut window.stride, &mut window.dilation].into_iter().for_each(|pair| pair.reverse());
+        for shape in [input, output] {
+            shape.swap(1, 2);
+        }
+        for pair in [kernel, &mut window.stride, &mut window.dilation] {
+            pair.reverse();
+        }
         window.padding.reverse();
     }
     geometry

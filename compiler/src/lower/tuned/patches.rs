@@ -25,7 +25,9 @@ impl Patches<'_> {
     pub fn clear(&self, f: &mut Builder, pixels: usize) {
         let window = self.picks.as_ref().and_then(|picks| picks.window);
         for (buffer, count) in [(self.scratch, pixels * self.depth), (window, self.im2col.elements())] {
-            buffer.into_iter().for_each(|buffer| self.im2col.clear(f, buffer, 0.into(), count));
+            if let Some(buffer) = buffer {
+                self.im2col.clear(f, buffer, 0.into(), count);
+            }
         }
     }
 
@@ -44,7 +46,9 @@ impl Patches<'_> {
             let Some(Picks { positions, count, window }) = self.picks else {
                 return im2col.pixel(f, pixel, patches, start);
             };
-            window.into_iter().for_each(|window| im2col.pixel(f, pixel.clone(), window, 0.into()));
+            if let Some(window) = window {
+                im2col.pixel(f, pixel.clone(), window, 0.into());
+            }
             let cells = window.unwrap_or_else(|| f.view("cells", im2col.input, pixel * im2col.elements()));
             f.repeat("i", count, |f, i| f.store(patches, start + &i, cells.at(positions.at(i))));
         });

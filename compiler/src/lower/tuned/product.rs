@@ -79,7 +79,9 @@ pub(super) fn lower<'a>(step: &mut Lowering<'a>, tuning: &Tuning, layer: Weighte
         (Technique::DeadFilters, constants.is_some()),
         (Technique::DeadChannels, picks.is_some()),
     ] {
-        is_used.then(|| step.uses(technique));
+        if is_used {
+            step.uses(technique);
+        }
     }
     if (channels * dtype.bytes()).is_multiple_of(4) && geometry.input[3].is_multiple_of(4) {
         step.needs.alignment = 4;
@@ -140,7 +142,9 @@ impl Product<'_> {
             Axis { size: self.pixels.div_ceil(tile_pixels), cost: 20 + tile_pixels as u64 * self.patches.cost(), tied };
         let blocks = Axis::new(self.live.div_ceil(block), self.block_cost(self.patches.depth + 6));
         let [tiles, blocks] = step.f.divide_each([("tile", tiles), ("block", blocks)]);
-        step.techniques.extend((tiles.ways > 1).then_some(Technique::SpreadTiles));
+        if tiles.ways > 1 {
+            step.uses(Technique::SpreadTiles);
+        }
         if blocks.ways == 1 {
             return Share { tiles, filters: [0.into(), self.live.into()], channels: [0.into(), self.channels.into()] };
         }
@@ -196,7 +200,9 @@ impl Product<'_> {
             let sums: Vec<_> = (0..block).map(|index| f.variable(&format!("sum{index}"), nothing.clone())).collect();
             member.add_up_each(f, sums.iter().enumerate().map(|(index, sum)| (*sum, self.sums.at(index))));
             member.once(f, |f| {
-                sums.iter().enumerate().for_each(|(index, sum)| f.store(self.sums, index.into(), (*sum).into()));
+                for (index, sum) in sums.iter().enumerate() {
+                    f.store(self.sums, index.into(), (*sum).into());
+                }
                 let out = f.view("out", self.output, &pixel * self.channels);
                 self.finish(f, &first, (Expr::from(self.live) - &first).min(block), out);
             });

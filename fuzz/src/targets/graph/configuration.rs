@@ -31,8 +31,12 @@ const OPTIONS: &[&str] = &[
     "-DMR_PORTABLE",
 ];
 
+/// Options that make the compiler add to, or change, how each function starts and ends. A batch has at most one.
+const INSTRUMENTATION: &[&str] =
+    &["-fstack-protector-all", "-fstack-protector-strong", "-finstrument-functions", "-fno-optimize-sibling-calls"];
+
 fn is_ours(flag: &str) -> bool {
-    LEVELS.contains(&flag) || OPTIONS.contains(&flag)
+    [LEVELS, OPTIONS, INSTRUMENTATION].iter().any(|flags| flags.contains(&flag))
 }
 
 /// A compiler with its flags as one line, unless a campaign could have chosen all of them by itself.
@@ -72,10 +76,13 @@ impl Configuration {
         let compiler = dice.pick(&[GCC, CLANG]);
         let level = dice.pick(LEVELS);
         let mut stream = Random::new(dice.within(0..=0xffff) as u64);
-        let flags =
-            [level].into_iter().chain(OPTIONS.iter().copied().filter(|_| stream.below(6) == 0)).map(String::from);
-        let flags = flags.collect();
-        Self {
+        let mut flags = vec![level.to_string()];
+        for option in OPTIONS {
+            if stream.below(6) == 0 {
+                flags.push(option.to_string());
+            }
+        }
+        let mut chosen = Self {
             compiler: settings.compiler.clone().unwrap_or(compiler.into()),
             flags: if settings.flags.is_empty() { flags } else { settings.flags.clone() },
             sanitize: settings.sanitize,
@@ -85,7 +92,12 @@ impl Configuration {
             cores: CORES[stream.below(CORES.len())].min(board.cores()),
             schedule: stream.bits() >> 48,
             board,
+        };
+        // This is drawn last, so that the seeds from before it keep all their other choices.
+        if settings.flags.is_empty() && stream.below(4) == 0 {
+            chosen.flags.push(stream.pick(INSTRUMENTATION).into());
         }
+        chosen
     }
 
     /// A graph's C for its board, with its options.
@@ -117,12 +129,22 @@ impl Configuration {
     pub fn simplifications(&self) -> Vec<Self> {
         let mut simpler = Vec::new();
         simpler.extend((1..self.cores.min(4)).map(|cores| Self { cores, ..self.clone() }));
-        simpler.extend((!self.pools.is_empty()).then(|| Self { pools: Vec::new(), ..self.clone() }));
-        simpler.extend(self.keep_inputs.then(|| Self { keep_inputs: false, ..self.clone() }));
+        if !self.pools.is_empty() {
+            simpler.push(Self { pools: Vec::new(), ..self.clone() });
+        }
+        if self.keep_inputs {
+            simpler.push(Self { keep_inputs: false, ..self.clone() });
+        }
         if self.flags.iter().all(|flag| is_ours(flag)) {
-            simpler.extend((!self.flags.is_empty()).then(|| Self { flags: Vec::new(), ..self.clone() }));
-            simpler.extend((self.flags.len() > 1).then(|| Self { flags: self.flags[..1].into(), ..self.clone() }));
-            simpler.extend((self.compiler == CLANG).then(|| Self { compiler: GCC.into(), ..self.clone() }));
+            if !self.flags.is_empty() {
+                simpler.push(Self { flags: Vec::new(), ..self.clone() });
+            }
+            if let [level, .., last] = &self.flags[..] {
+                simpler.extend([level, last].map(|flag| Self { flags: vec![flag.clone()], ..self.clone() }));
+            }
+            if self.compiler == CLANG {
+                simpler.push(Self { compiler: GCC.into(), ..self.clone() });
+            }
         }
         simpler
     }

@@ -9,7 +9,7 @@ use super::GraphCase;
 use super::configuration::{CLANG, Configuration};
 use crate::support::simulators;
 use crate::support::verdict::judge;
-use crate::{Error, Failure, Outcome};
+use crate::{Error, Failure, Obstacle, Outcome};
 
 /// Generated code must draw none of these.
 const WARNINGS: &[&str] = &[
@@ -28,6 +28,12 @@ const WARNINGS: &[&str] = &[
 /// The name of a graph that is built alone, as in a finding's C.
 pub(super) const NAME: &str = "graph";
 
+#[derive(Default)]
+struct Checked {
+    outcome: Outcome,
+    has_faulted: bool,
+}
+
 /// Runs some cases that share a configuration.
 pub(super) fn run(cases: &[GraphCase]) -> Result<Vec<Outcome>, Error> {
     if let [case] = cases {
@@ -40,25 +46,27 @@ pub(super) fn run(cases: &[GraphCase]) -> Result<Vec<Outcome>, Error> {
             let (front, back) = cases.split_at(cases.len() / 2);
             return Ok([run(front)?, run(back)?].concat());
         }
-        Err(error) => return Err(error.into()),
+        Err(error) => return Err(setback(error)),
     };
     // A fault's addresses and lines must be those of the case alone, which is how it will be replayed.
-    let confirm = |(case, outcome): (&GraphCase, Outcome)| match &outcome.failure {
-        Some(failure) if failure.message.starts_with("fault[") => {
+    let confirm = |(case, Checked { outcome, has_faulted }): (&GraphCase, Checked)| {
+        if has_faulted && outcome.failure.is_some() {
             alone(case).map(|again| if again.failure.is_some() { again } else { outcome })
+        } else if outcome.failure.is_none() && !outcome.reached_oracle {
+            alone(case)
+        } else {
+            Ok(outcome)
         }
-        None if !outcome.reached_oracle => alone(case),
-        _ => Ok(outcome),
     };
     cases.iter().zip(outcomes).map(confirm).collect()
 }
 
 fn alone(case: &GraphCase) -> Result<Outcome, Error> {
     let error = match build_and_check(std::slice::from_ref(case)) {
-        Ok(mut outcomes) => return Ok(outcomes.remove(0)),
+        Ok(mut outcomes) => return Ok(outcomes.remove(0).outcome),
         Err(error) => error,
     };
-    let Some(signature) = refusal(&error) else { return Err(error.into()) };
+    let Some(signature) = refusal(&error) else { return Err(setback(error)) };
     if matches!(error, CompileError::Compilation { .. }) {
         check_toolchain(&case.configuration)?;
     }
@@ -78,7 +86,7 @@ fn check_toolchain(configuration: &Configuration) -> Result<(), CompileError> {
     configuration.toolchain(&[]).build_together(&[sources]).map(drop)
 }
 
-fn build_and_check(cases: &[GraphCase]) -> Result<Vec<Outcome>, CompileError> {
+fn build_and_check(cases: &[GraphCase]) -> Result<Vec<Checked>, CompileError> {
     let (configuration, is_alone) = (&cases[0].configuration, cases.len() == 1);
     let name = |index: usize| if is_alone { NAME.into() } else { format!("{NAME}{index}") };
     let graphs = cases.iter().enumerate().map(|(index, case)| case.model.build(&name(index)));
@@ -87,13 +95,14 @@ fn build_and_check(cases: &[GraphCase]) -> Result<Vec<Outcome>, CompileError> {
     let sources: Vec<Sources> = sources.collect::<Result<_, _>>()?;
     // Debug information changes no code, and only a fault needs it.
     let flags = [WARNINGS, if is_alone { &[] } else { &["-g0"] }].concat();
-    let modules =
-        configuration.toolchain(&flags).build_together(&sources).map_err(as_bug).map_err(with_compiler_hint)?;
+    let modules = configuration.toolchain(&flags).build_together(&sources).map_err(as_bug)?;
     let check = |(((graph, inputs), module), sources): ((&(Graph, Vec<Array>), _), &Sources)| {
-        let mut outcome = check(configuration, graph, module, inputs)?;
-        let techniques = sources.techniques.iter().filter(|_| outcome.reached_oracle);
-        outcome.coverage.extend(techniques.map(|technique| format!("technique:{}", technique.name())));
-        Ok(outcome)
+        let mut checked = check(configuration, graph, module, inputs)?;
+        if checked.outcome.reached_oracle {
+            let techniques = sources.techniques.iter().map(|technique| format!("technique:{}", technique.name()));
+            checked.outcome.coverage.extend(techniques);
+        }
+        Ok(checked)
     };
     graphs.iter().zip(&modules).zip(&sources).map(check).collect()
 }
@@ -109,14 +118,14 @@ fn as_bug(error: CompileError) -> CompileError {
     }
 }
 
-/// To use another compiler in silence would make a seed mean different things on different machines.
-fn with_compiler_hint(error: CompileError) -> CompileError {
-    match error {
-        CompileError::MissingTool { program, cause, remedy } if program == CLANG => {
-            let remedy = format!("{remedy} (`--cc gcc` runs the same graphs with GCC alone)");
-            CompileError::MissingTool { program, cause, remedy }
+/// An error that no graph is to blame for.
+fn setback(error: CompileError) -> Error {
+    match &error {
+        // To use another compiler in silence would make a seed mean different things on different machines.
+        CompileError::MissingTool { program, .. } if program == CLANG => {
+            Error::Obstacle(Obstacle::NoClang, error.to_string())
         }
-        other => other,
+        _ => error.into(),
     }
 }
 
@@ -147,7 +156,7 @@ fn check(
     graph: &Graph,
     module: &Module,
     inputs: &[Array],
-) -> Result<Outcome, CompileError> {
+) -> Result<Checked, CompileError> {
     let mut bench = simulators::bench(&configuration.board);
     (bench.sanitize, bench.schedule) = (configuration.sanitize, configuration.schedule);
     let checked = match bench.check(graph, module, inputs, &[]).inspect_err(simulators::watch) {
@@ -159,7 +168,7 @@ fn check(
     // A real part may be too small for a graph, or for a batch of them, and that is no bug.
     let is_too_large = checked.run.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::DoesNotFit);
     if is_too_large && !configuration.board.is_generic() {
-        return Ok(Outcome::default());
+        return Ok(Checked::default());
     }
     // A peak above the bound is a fault, which is judged like any other.
     let mut outcome = judge(&checked);
@@ -167,5 +176,5 @@ fn check(
         outcome.failure.get_or_insert_with(|| Failure::new("the stack has no bound", reason));
     }
     outcome.coverage.extend(configuration.coverage().chain([format!("layers:{:02}", checked.run.layers.len())]));
-    Ok(outcome)
+    Ok(Checked { outcome, has_faulted: checked.run.fault.is_some() })
 }

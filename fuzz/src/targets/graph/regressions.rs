@@ -1,6 +1,8 @@
-//! The smallest graphs that show each bug that campaigns have found.
+//! The smallest graphs that show each bug that campaigns have found, and the layers that campaigns do not make.
 
-use microrig_compiler::graph::{Activation, BinaryKind, Function, Op, PoolKind, Quantization, Window};
+use microrig_compiler::graph::{
+    Activation, BinaryKind, Function, Op, PoolKind, Quantization, Relation, Rounding, Window,
+};
 use microrig_golden::{Bench, reference};
 use microrig_runtime::{Array, DType};
 
@@ -41,6 +43,48 @@ fn assert_passes(sources: impl IntoIterator<Item = (Source, Option<Quantization>
     let case = GraphCase { configuration: configuration(), model: model(sources) };
     let outcome = GraphTarget::new(GraphSettings::default()).run(&[case]).unwrap().remove(0);
     assert_eq!((outcome.failure, outcome.reached_oracle), (None, true));
+}
+
+/// A model for each kernel that is newer than the released seeds, whose graphs may not change.
+pub(super) fn newer_kernels() -> Vec<Model> {
+    let given = |dtype, values: &[f64]| {
+        Source::Input(Value(Array::from_values(dtype, &[values.len()], values.to_vec()).unwrap()))
+    };
+    let typed = |op, operands: &[usize], dtype| Source::Layer { op, operands: operands.into(), dtype: Some(dtype) };
+    let scaled = |scale, zero_point| Some(Quantization::per_tensor(scale, zero_point));
+    let wide = || (given(DType::Int16, &[-32768.0, -1.0, 0.0, 1.0, 2.0, 777.0, 32767.0]), scaled(1e-3, 0));
+    let narrow = || (given(DType::Int8, &[127.0, -128.0, 0.0, 1.0, 90.0, 120.0, -5.0]), scaled(0.05, -3));
+    let prelu = Op::Binary { kind: BinaryKind::Prelu, activation: Activation::NONE };
+    let reals = [3e9, -3e9, -2147483648.0, 1.5e9, -7.9, 4.1e18, -9.3e18, f64::NAN];
+    let mut models = vec![
+        model([wide(), (typed(Op::Map(Function::Rsqrt), &[0], DType::Int16), scaled(9e-4, 0))]),
+        model([wide(), narrow(), (typed(prelu, &[0, 1], DType::Int16), scaled(5e-3, 0))]),
+        model([narrow(), (typed(Op::Softmax { beta: 1.0 }, &[0], DType::Int16), scaled(1.0 / 65536.0, -32768))]),
+    ];
+    for dtype in [DType::Int32, DType::Int64] {
+        models.push(model([
+            (given(DType::Float32, &reals), None),
+            (typed(Op::Map(Function::Convert), &[0], dtype), None),
+        ]));
+    }
+    for relation in [Relation::Less, Relation::LessOrEqual, Relation::Equal] {
+        let operands = [given(DType::Int64, &[3e9, 4e9, -5e9]), given(DType::Int64, &[4e9])];
+        let sources = operands.into_iter().chain([typed(Op::Compare(relation), &[0, 1], DType::Bool)]);
+        models.push(model(sources.map(|source| (source, None))));
+    }
+    models
+}
+
+#[test]
+fn the_newer_kernels_equal_the_reference_in_every_rounding_on_a_core_with_no_fpu() {
+    let configuration = Configuration { board: Board::named("cortex-m0").unwrap(), ..configuration() };
+    let models =
+        Rounding::ALL.map(|rounding| newer_kernels().into_iter().map(move |model| Model { rounding, ..model }));
+    let cases: Vec<_> =
+        models.into_iter().flatten().map(|model| GraphCase { configuration: configuration.clone(), model }).collect();
+    for outcome in GraphTarget::new(GraphSettings::default()).run(&cases).unwrap() {
+        assert_eq!((outcome.failure, outcome.reached_oracle), (None, true));
+    }
 }
 
 #[test]

@@ -31,7 +31,9 @@ fn fewer_tensors(model: &Model, values: &[Array]) -> Vec<Model> {
         |model: &mut Model, layer: usize| model.tensors[layer].source = Source::Input(Value(values[layer].clone()));
     let alone = |layer: usize| {
         let mut alone = Model { outputs: vec![layer], ..model.clone() };
-        model.layers().filter(|other| *other != layer).for_each(|other| freeze(&mut alone, other));
+        for other in model.layers().filter(|other| *other != layer) {
+            freeze(&mut alone, other);
+        }
         alone.pruned()
     };
     let mut simpler: Vec<_> = model.layers().map(alone).collect();
@@ -63,7 +65,9 @@ fn crop(model: &mut Model, tensor: usize, axis: usize, size: usize) {
     let (mut shape, run) = (value.shape().to_vec(), strides(value.shape())[axis]);
     let whole = std::mem::replace(&mut shape[axis], size);
     *value = array(value.dtype(), &shape, |at| value.value(at / (size * run) * whole * run + at % (size * run)));
-    if let Some(quantization) = tensor.quantization.as_mut().filter(|_| axis == 0) {
+    if axis == 0
+        && let Some(quantization) = &mut tensor.quantization
+    {
         quantization.scales.truncate(size);
     }
 }
@@ -85,7 +89,11 @@ fn smaller_tensors(model: &Model) -> Vec<Model> {
             ];
             let cropped = ties.into_iter().filter(|is_tied| is_tied(tensor, axis)).map(|is_tied| {
                 let tied = axes.iter().filter(|(other, along, own)| *own == size && is_tied(*other, *along));
-                edited(model, |model| tied.for_each(|(other, along, _)| crop(model, *other, *along, shrink(size))))
+                edited(model, |model| {
+                    for (other, along, _) in tied {
+                        crop(model, *other, *along, shrink(size));
+                    }
+                })
             });
             simpler.extend(cropped.into_iter().find(|candidate| candidate.build("graph").is_ok()));
         }
@@ -96,17 +104,33 @@ fn smaller_tensors(model: &Model) -> Vec<Model> {
 fn plainer_layers(model: &Model) -> Vec<Model> {
     let edits: [fn(&mut Op, &mut Vec<usize>); 5] = [
         |op, _| {
-            if !matches!(op, Op::Map(_)) {
-                op.activation_mut().into_iter().for_each(|activation| *activation = Activation::NONE);
+            if !matches!(op, Op::Map(_))
+                && let Some(activation) = op.activation_mut()
+            {
+                *activation = Activation::NONE;
             }
         },
         |_, operands| operands.truncate(2),
-        |op, _| window(op).into_iter().for_each(|window| window.padding = [[0; 2]; 2]),
-        |op, _| window(op).into_iter().for_each(|window| window.dilation = [1; 2]),
-        |op, _| window(op).into_iter().for_each(|window| window.stride = [1; 2]),
+        |op, _| {
+            if let Some(window) = window(op) {
+                window.padding = [[0; 2]; 2];
+            }
+        },
+        |op, _| {
+            if let Some(window) = window(op) {
+                window.dilation = [1; 2];
+            }
+        },
+        |op, _| {
+            if let Some(window) = window(op) {
+                window.stride = [1; 2];
+            }
+        },
     ];
     let plain_names = |model: &mut Model| {
-        model.tensors.iter_mut().enumerate().for_each(|(index, tensor)| tensor.name = format!("t{index}"))
+        for (index, tensor) in model.tensors.iter_mut().enumerate() {
+            tensor.name = format!("t{index}");
+        }
     };
     let mut simpler = vec![
         edited(model, plain_names),

@@ -73,6 +73,11 @@ fn every_operator_has_a_generator_in_each_type_and_the_manual_lists_them() {
             types.entry(graph.op_name(node)).or_default().insert(dtype.to_string());
         }
     }
+    for model in regressions::newer_kernels() {
+        let (graph, _) = model.build("graph").unwrap();
+        let node = &graph.nodes()[0];
+        types.entry(graph.op_name(node)).or_default().insert(graph[node.inputs[0]].dtype().to_string());
+    }
     assert_manual_lists(&types);
     let kinds = [
         ("Pool", variants::<PoolKind>()),
@@ -83,7 +88,7 @@ fn every_operator_has_a_generator_in_each_type_and_the_manual_lists_them() {
         ("Compare", variants::<Relation>()),
     ];
     let kinds = kinds.into_iter().flat_map(|(op, kinds)| kinds.into_iter().map(move |kind| format!("{op} {kind}")));
-    // The graph has no kernel for these.
+    // The graph has no kernel for these, or one that is newer than the seeds.
     let is_absent = |dtype: &str, wanted: &str| match (dtype, wanted.split_once(' ').unwrap()) {
         ("float32", _) => false,
         (_, (_, "Pow") | ("Compare", _))
@@ -110,13 +115,26 @@ fn a_short_campaign_reaches_every_tuned_path_and_fusion_with_fusion_on_and_off()
     let (mut counts, mut options) = (BTreeMap::new(), BTreeSet::new());
     for GraphCase { configuration, model } in cases(GraphSettings::default(), 0..2000) {
         let sources = configuration.generate(&model.build("graph").unwrap().0).unwrap();
-        sources.techniques.iter().for_each(|technique| *counts.entry(*technique).or_insert(0) += 1);
+        for technique in &sources.techniques {
+            *counts.entry(*technique).or_insert(0) += 1;
+        }
         options.insert(configuration.no_fuse);
     }
     println!("{counts:#?}");
     let rare: Vec<_> = Technique::ALL.iter().filter(|each| counts.get(each).is_none_or(|count| *count < 3)).collect();
     assert!(rare.is_empty(), "hardly any graph uses {rare:?}");
     assert_eq!(options.len(), 2);
+}
+
+#[test]
+fn a_short_campaign_instruments_functions_under_both_compilers() {
+    let configurations: Vec<_> =
+        (0..200).map(|batch| cases(GraphSettings::default(), 16 * batch..16 * batch + 1)).collect();
+    for flag in ["-fstack-protector-all", "-finstrument-functions"] {
+        let with_flag = configurations.iter().flatten().filter(|case| case.configuration.flags.contains(&flag.into()));
+        let compilers: BTreeSet<_> = with_flag.map(|case| &case.configuration.compiler).collect();
+        assert_eq!(compilers.len(), 2, "{flag}");
+    }
 }
 
 #[test]

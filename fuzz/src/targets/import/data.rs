@@ -79,7 +79,9 @@ fn table(data: &mut Data, u: &mut Unstructured) -> Result<Vec<u8>> {
     let line = |index: String, cells: Vec<String>| {
         [Vec::from_iter(has_index.then_some(index)), cells].concat().join(separator)
     };
-    lines.extend(has_header.then(|| line("index".into(), (0..width).map(|column| format!("x{column}")).collect())));
+    if has_header {
+        lines.push(line("index".into(), (0..width).map(|column| format!("x{column}")).collect()));
+    }
     for (index, row) in steps.chunks(width).enumerate() {
         lines.push(line(
             index.to_string(),
@@ -136,7 +138,9 @@ impl Data {
         };
         require!(*value.tensor_type() == self.tensor_type, "an input has the wrong type", "{value:?}");
         // An archive's checksum covers its values, so no edit may change them unseen.
-        if let Some(expected) = self.values.as_ref().filter(|_| is_sound || self.kind() == "npz") {
+        if let Some(expected) = &self.values
+            && (is_sound || self.kind() == "npz")
+        {
             let signature = format!("a {} file is misread", self.kind());
             require!(value.values().eq(expected.iter().copied()), signature, "{expected:?} is read as {value:?}");
         }

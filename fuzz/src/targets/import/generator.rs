@@ -76,9 +76,10 @@ fn c_array(model: &[u8], u: &mut Unstructured) -> Result<Mutant> {
         format!("\n{close};\nconst int m_len = {};\n", model.len()),
     );
     let file = [&*head, &lines.join("\n"), &tail].concat().into_bytes();
-    match u.arbitrary()? {
-        true => Mutant::of_text(&file, SOURCE_WORDS, u),
-        false => Mutant::of_binary(&file, &[0..head.len(), file.len() - tail.len()..file.len()], u),
+    if u.arbitrary()? {
+        Mutant::of_text(&file, SOURCE_WORDS, u)
+    } else {
+        Mutant::of_binary(&file, &[0..head.len(), file.len() - tail.len()..file.len()], u)
     }
 }
 
@@ -93,7 +94,9 @@ fn tensor_file(tensor_type: &TensorType, u: &mut Unstructured) -> Result<Vec<u8>
     let values = Array::from_values(*dtype, shape, positions.into_iter().map(|position| position as f64));
     let mut data = values.expect("there is a value for each element").bytes().to_vec();
     if is_big_endian {
-        data.chunks_exact_mut(dtype.bytes()).for_each(<[u8]>::reverse);
+        for element in data.chunks_exact_mut(dtype.bytes()) {
+            element.reverse();
+        }
     }
     let header = format!(
         "{{'descr': '{}{}{}', 'fortran_order': {}, 'shape': ({}), 'padding': 0}}{:16}\n",

@@ -44,7 +44,9 @@ fn model(name: &str, file: &[u8], trace: &mut Trace) -> Result<Refusal, Failure>
         Err(error) => return Ok(Some(error.to_string())),
     };
     require!(summary.is_ok(), "a model that imports cannot be inspected", "{summary:?}");
-    graph.nodes().iter().for_each(|node| trace.cover("operator", graph.op_name(node)));
+    for node in graph.nodes().iter() {
+        trace.cover("operator", graph.op_name(node));
+    }
     match generate(&graph, &BOARD, &Default::default()) {
         Ok(sources) => trace.number(sources.manifest.arena_bytes),
         Err(Error::Bug(problem)) => return Err(Failure::new("the compiler refuses its own work", problem)),
@@ -63,7 +65,9 @@ fn model(name: &str, file: &[u8], trace: &mut Trace) -> Result<Refusal, Failure>
         let outputs = outputs.map_err(|error| Failure::new("the reference refuses a model", error.to_string()))?;
         // Floats are left out of the digest, as they depend on the host's maths library.
         let exact = outputs.iter().filter(|output| !output.value.dtype().is_float());
-        exact.for_each(|output| trace.bytes(output.value.bytes()));
+        for output in exact {
+            trace.bytes(output.value.bytes());
+        }
     }
     Ok(None)
 }

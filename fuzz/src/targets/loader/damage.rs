@@ -166,7 +166,9 @@ fn infer(session: &Session, module: &Module, trace: &mut Trace) -> Result<(), St
     };
     set_inputs(&mut executor)?;
     executor.run().map_err(at("faults"))?;
-    executor.outputs().map_err(at("faults"))?.iter().for_each(|output| trace.bytes(output.bytes()));
+    for output in executor.outputs().map_err(at("faults"))? {
+        trace.bytes(output.bytes());
+    }
     set_inputs(&mut executor)?;
     for (index, step) in manifest.steps.iter().enumerate() {
         let operands: Result<Vec<_>, _> = step.inputs.iter().map(|buffer| executor.buffer(*buffer)).collect();
@@ -203,7 +205,10 @@ fn stream_item(pipeline: &Pipeline, trace: &mut Trace) -> Result<(), StreamError
     let (wiring, mut stream) = (pipeline.wiring()?, simulators::start(pipeline, |builder| builder)?);
     let values = seeded_inputs(&Vec::from_iter(wiring.given.iter().map(|own| own.tensor_type.clone())), 0);
     stream.push_in_order(&values)?;
-    stream
-        .drain()
-        .try_for_each(|item| item.map(|item| item.outputs.iter().for_each(|(_, value)| trace.bytes(value.bytes()))))
+    for item in stream.drain() {
+        for (_, value) in &item?.outputs {
+            trace.bytes(value.bytes());
+        }
+    }
+    Ok(())
 }

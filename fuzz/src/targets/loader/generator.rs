@@ -125,9 +125,10 @@ fn tables(file: &[u8]) -> Vec<Range<usize>> {
 fn module(u: &mut Unstructured) -> Result<Files> {
     let sound = damage::sealed(seeds::MANIFEST, seeds::MODULE_OBJECT);
     let (mut manifest, mut object) = (Mutant::unchanged(&sound), Mutant::unchanged(seeds::MODULE_OBJECT));
-    match u.ratio(3, 4)? {
-        true => manifest = Mutant::of_text(&sound, MANIFEST_WORDS, u)?,
-        false => object = Mutant::of_binary(seeds::MODULE_OBJECT, &tables(seeds::MODULE_OBJECT), u)?,
+    if u.ratio(3, 4)? {
+        manifest = Mutant::of_text(&sound, MANIFEST_WORDS, u)?
+    } else {
+        object = Mutant::of_binary(seeds::MODULE_OBJECT, &tables(seeds::MODULE_OBJECT), u)?
     }
     Ok(Files::Module { manifest, object, resealed: u.ratio(4, 5)? })
 }

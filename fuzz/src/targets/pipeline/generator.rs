@@ -64,9 +64,8 @@ fn stage(dice: &mut Dice, has_kinds: bool, has_faults: bool) -> Stage {
 }
 
 fn end(script: &Script, gives: bool, dice: &mut Dice) -> End {
-    let among = |count: usize, dice: &mut Dice| match dice.one_in(24) {
-        true => count as u8,
-        false => small(dice, 0, count.saturating_sub(1)),
+    let among = |count: usize, dice: &mut Dice| {
+        if dice.one_in(24) { count as u8 } else { small(dice, 0, count.saturating_sub(1)) }
     };
     let stage = among(script.stages.len(), dice);
     let (inputs, outputs) =

@@ -176,9 +176,10 @@ impl<'a> Expected<'a> {
 fn compare(call: &str, actual: &[Answer], expected: &[Answer], trace: &mut Trace) -> Result<(), Failure> {
     for at in 0..actual.len().max(expected.len()) {
         let [found, right] = [actual, expected].map(|answers| answers.get(at).unwrap_or(&Answer::Nothing));
-        let signature = match found.name() == right.name() {
-            true => format!("{call} gives {} that is not the right one", found.name()),
-            false => format!("{call} gives {} and not {}", found.name(), right.name()),
+        let signature = if found.name() == right.name() {
+            format!("{call} gives {} that is not the right one", found.name())
+        } else {
+            format!("{call} gives {} and not {}", found.name(), right.name())
         };
         require!(found == right, signature, "{found:?}, not {right:?}");
         trace.cover("answer", &format!("{call} gives {}", found.name()));

@@ -58,14 +58,16 @@ fn module(stage: &Stage, board: &Board) -> Result<Module, Error> {
     files.iter().try_for_each(|(name, bytes)| linker.add(name, bytes.clone()).map(drop))?;
     let entry = format!("stage_{}_{}", stage.inputs.len(), stage.outputs.len());
     let mut manifest = Manifest::new(&entry, board, &entry, Signature::Pointers);
-    (0..)
-        .zip(&stage.inputs)
-        .for_each(|(at, kind)| manifest.add_separate_input(&format!("in.{at}"), &kind.tensor_type()));
-    (0..)
-        .zip(&stage.outputs)
-        .for_each(|(at, kind)| manifest.add_separate_output(&format!("out.{at}"), &kind.tensor_type()));
+    for (at, kind) in (0..).zip(&stage.inputs) {
+        manifest.add_separate_input(&format!("in.{at}"), &kind.tensor_type());
+    }
+    for (at, kind) in (0..).zip(&stage.outputs) {
+        manifest.add_separate_output(&format!("out.{at}"), &kind.tensor_type());
+    }
     let kinds = stage.inputs.iter().chain(&stage.outputs);
-    manifest.buffers.iter_mut().zip(kinds).for_each(|(buffer, kind)| buffer.quantization = kind.scaling());
+    for (buffer, kind) in manifest.buffers.iter_mut().zip(kinds) {
+        buffer.quantization = kind.scaling();
+    }
     Module::new(manifest, linker.finish()?, files)
 }
 

@@ -59,8 +59,12 @@ fn state(problem: &Problem) -> plan::Problem {
 pub fn check(case: &Problem, trace: &mut Trace) -> Result<(), Failure> {
     let problem = state(case);
     let (requests, plan) = (&problem.requests, plan::search(&problem));
-    plan.blocks.iter().for_each(|block| trace.number(block.offset));
-    plan.pools.values().for_each(|bytes| trace.number(*bytes));
+    for block in &plan.blocks {
+        trace.number(block.offset);
+    }
+    for bytes in plan.pools.values() {
+        trace.number(*bytes);
+    }
 
     let is_whole = plan.blocks.iter().map(|block| &block.buffer).eq(requests.iter().map(|request| &request.name));
     require!(is_whole, "the plan leaves a buffer out", "{plan:?}");

@@ -174,7 +174,9 @@ pub fn check(platform: &Platform, script: &Script, trace: &mut Trace) -> Result<
         require!(outcomes.0 == outcomes.1, "counts depend on the schedule", "{outcomes:?}");
     }
     for run in [first, second] {
-        run.outputs.iter().for_each(|output| trace.bytes(output));
+        for output in &run.outputs {
+            trace.bytes(output);
+        }
         match run.outcome {
             Ok((_, counts)) => trace.number(counts.map_or(0, |counts| counts.cycles)),
             Err(fault) => trace.bytes(fault.message),

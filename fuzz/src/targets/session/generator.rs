@@ -40,10 +40,8 @@ pub fn script(settings: &SessionSettings, u: &mut Unstructured) -> Result<Script
 }
 
 fn opening(settings: &SessionSettings, u: &mut Unstructured) -> Result<Vec<Step>> {
-    let board = match settings.boards.is_empty() {
-        true => u.choose(&PLATFORMS)?.board.name(),
-        false => u.choose(&settings.boards)?,
-    };
+    let board =
+        if settings.boards.is_empty() { u.choose(&PLATFORMS)?.board.name() } else { u.choose(&settings.boards)? };
     let setup = Setup {
         board: board.into(),
         sanitize: if settings.sanitize { *u.choose(&[Watch::Off, Watch::Bounds, Watch::Full])? } else { Watch::Off },

@@ -90,7 +90,9 @@ impl Call {
                 Ok(sum.len() as i32)
             }
             Kernel::Bump => {
-                bytes(0).iter_mut().for_each(|byte| *byte = byte.wrapping_add(1));
+                for byte in bytes(0).iter_mut() {
+                    *byte = byte.wrapping_add(1);
+                }
                 Ok(count())
             }
             Kernel::Reverse => {

@@ -95,7 +95,9 @@ impl Device {
     pub fn used(&self) -> Result<SectionBytes, Refusal> {
         self.open()?;
         let mut used = SectionBytes::default();
-        PROGRAM_SECTIONS.into_iter().for_each(|section| used[section] = self.loaded() * self.program_sizes[section]);
+        for section in PROGRAM_SECTIONS {
+            used[section] = self.loaded() * self.program_sizes[section];
+        }
         used[Section::Heap] =
             still_alive(&self.tensors).iter().map(|tensor| tensor.block.end - tensor.block.start).sum();
         Ok(used)

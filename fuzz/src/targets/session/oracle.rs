@@ -124,7 +124,9 @@ pub fn check(script: &Script, trace: &mut Trace) -> Result<(), Failure> {
         world.step(step).and_then(|()| world.check_state()).map_err(|failure| failure.in_step(number))?;
     }
     let mut kinds = [Handle::Session, Handle::Tensor, Handle::Module, Handle::Function, Handle::Batch];
-    (1..kinds.len()).for_each(|last| kinds.swap(last, usize::from(script.drop_order) % (last + 1)));
+    for last in 1..kinds.len() {
+        kinds.swap(last, usize::from(script.drop_order) % (last + 1));
+    }
     for kind in kinds {
         while world.drop_handle(kind, script.drop_order) {
             world.check_state().map_err(|failure| failure.in_step(script.steps.len()))?;
@@ -199,7 +201,9 @@ impl World<'_> {
                 let Some((function, abi, arguments, call)) = prepared else { return Ok(()) };
                 let (batch, model) = &mut self.batches[index];
                 let expected = call.check(&model.device).map(|()| model.calls.len());
-                model.calls.extend(expected.is_ok().then_some(call));
+                if expected.is_ok() {
+                    model.calls.push(call);
+                }
                 let real = batch.push(&function, abi, &arguments);
                 same("a queued call has the wrong index", agree(self.trace, "queueing", real, expected)?)?;
             }

@@ -42,15 +42,15 @@ impl FromStr for Parameter {
     fn from_str(text: &str) -> Result<Self, Error> {
         let malformed = || {
             Error::Usage(format!(
-                "--arg {text}: write in:int8[37], in:FILE, inout:float32[4]:-1..1, out:int8[1,37], i32:5 or i32:0..37 \
+                "{text}: write in:int8[37], in:FILE, inout:float32[4]:-1..1, out:int8[1,37], i32:5 or i32:0..37 \
                  (or i64, f32 or f64)"
             ))
         };
         let narrowed = |space: Space, range: &str| {
             let dtype = space.tensor_type.dtype;
-            Domain::parse(dtype, range).map(|domain| Space { domain, ..space }).ok_or_else(|| {
-                Error::Usage(format!("--arg {text}: `{range}` must be a finite {dtype}, or two as LOW..HIGH"))
-            })
+            Domain::parse(dtype, range)
+                .map(|domain| Space { domain, ..space })
+                .ok_or_else(|| Error::Usage(format!("{text}: `{range}` must be a finite {dtype}, or two as LOW..HIGH")))
         };
         let tensor = |text: &str| {
             let split = text.rsplit_once(':').filter(|(start, _)| {
@@ -59,10 +59,11 @@ impl FromStr for Parameter {
             // What follows an archive's name may be a member's.
             let split = split.filter(|(start, end)| !start.ends_with(".npz") || end.contains(".."));
             let (source, range) = split.map_or((text, None), |(source, range)| (source, Some(range)));
-            let space = match source.ends_with(']') {
-                true => Space::whole(&source.parse()?, None),
-                false => microrig_golden::tensors::read_as_stored(source)
-                    .map(|sample| Space::whole(&sample.tensor_type().clone(), Some(sample)))?,
+            let space = if source.ends_with(']') {
+                Space::whole(&source.parse()?, None)
+            } else {
+                microrig_golden::tensors::read_as_stored(source)
+                    .map(|sample| Space::whole(&sample.tensor_type().clone(), Some(sample)))?
             };
             range.into_iter().try_fold(space, narrowed)
         };
@@ -151,7 +152,11 @@ impl Call {
                 (Role::In(_), _) => format!(" --arg in:{file}"),
                 _ => format!(" --arg inout:{file}"),
             };
-            files.extend(value.filter(|_| !matches!(role, Role::Scalar(_))).map(|value| (file, npy::encode(value))));
+            if let Some(value) = value
+                && !matches!(role, Role::Scalar(_))
+            {
+                files.push((file, npy::encode(value)));
+            }
         }
         files.push(("arguments.txt".into(), (flags + "\n").into_bytes()));
         files

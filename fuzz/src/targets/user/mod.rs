@@ -21,7 +21,7 @@ use crate::support::dice::Dice;
 use crate::support::simulators;
 use crate::support::stored::Value;
 use crate::support::verdict::judge;
-use crate::{Error, Outcome, Target};
+use crate::{Error, Obstacle, Outcome, Target};
 
 /// A function that never returns should cost a second, not minutes.
 const MAX_INSTRUCTIONS_OF_A_CALL: u64 = 100_000_000;
@@ -69,9 +69,10 @@ impl UserTarget {
             }
             Code::Function { programs, .. } if programs.is_empty() => return Err(damaged()),
             Code::Function { call, .. } if call.has_nothing_to_compare() => {
-                let problem =
-                    "the two functions have nothing to compare; give an out: or inout: argument, or --compare-result";
-                return Err(Error::Input(problem.into()));
+                return Err(Error::Obstacle(
+                    Obstacle::NothingToCompare,
+                    "the two functions have nothing to compare".into(),
+                ));
             }
             Code::Function { call, programs } => {
                 bench.max_instructions.get_or_insert(MAX_INSTRUCTIONS_OF_A_CALL);
@@ -82,7 +83,7 @@ impl UserTarget {
             }
         };
         if inputs.is_empty() {
-            return Err(Error::Input("there are no inputs to search; give a function's with --arg".into()));
+            return Err(Error::Obstacle(Obstacle::NoInputs, "there are no inputs to search".into()));
         }
         if inputs.iter().all(|(_, space)| space.is_sound()) { Ok(Self { bench, code, inputs }) } else { Err(damaged()) }
     }

@@ -49,7 +49,8 @@ impl Space {
         let (domain, dtype, count) = (self.domain, self.tensor_type.dtype, self.tensor_type.elements());
         let (mut stream, size) = (dice.stream(), dice.within(0..=7));
         let pair = [domain.extreme(dtype, &mut stream), domain.extreme(dtype, &mut stream)];
-        let mut values: Vec<_> = match (self.sample.as_ref().filter(|_| !dice.one_in(2)), dice.within(0..=7)) {
+        let sample = if self.sample.is_some() && dice.one_in(2) { None } else { self.sample.as_ref() };
+        let mut values: Vec<_> = match (sample, dice.within(0..=7)) {
             (Some(Value(sample)), _) => elements(sample).into_iter().map(|bits| domain.nearest(dtype, bits)).collect(),
             (None, 0) => vec![domain.plainest(dtype); count],
             (None, 1) => vec![pair[0]; count],
@@ -79,7 +80,9 @@ impl Space {
         let (dtype, values, marked) = (value.dtype(), elements(value), self.marked(value));
         let with = |positions: &[usize], bits: u64| {
             let mut values = values.clone();
-            positions.iter().for_each(|at| values[*at] = bits);
+            for at in positions.iter() {
+                values[*at] = bits;
+            }
             self.array(&values)
         };
         let lengths =

@@ -33,9 +33,10 @@ pub(super) fn binary(draft: &mut Draft, input: usize) -> Option<usize> {
     });
     let operands = draft.dice.pick(&[[input, other], [other, input]]);
     let op = Op::Binary { kind, activation: draft.activation() };
-    match keeps_scale || dtype == DType::Int32 {
-        true => draft.moving_layer(op, &operands),
-        false => draft.calibrated_layer(op, &operands, operands.map(|each| draft.real(each)).into()),
+    if keeps_scale || dtype == DType::Int32 {
+        draft.moving_layer(op, &operands)
+    } else {
+        draft.calibrated_layer(op, &operands, operands.map(|each| draft.real(each)).into())
     }
 }
 
@@ -51,7 +52,9 @@ pub(super) fn convert(draft: &mut Draft, input: usize) -> Option<usize> {
     }
     let (reals, dtype) = (draft.real(input), draft.has(Feature::Int8).then(|| draft.integer_type())?);
     let mut element = draft.element_for(dtype, &reals, &own);
-    if let Some(quantization) = element.quantization.as_mut().filter(|_| draft.sometimes(Feature::AwkwardScales, 2)) {
+    if let Some(quantization) = element.quantization.as_mut()
+        && draft.sometimes(Feature::AwkwardScales, 2)
+    {
         draft.make_tie(quantization, &reals);
     }
     draft.layer(op, &[input], element)
@@ -67,6 +70,10 @@ pub(super) fn select(draft: &mut Draft, input: usize) -> Option<usize> {
         let limit = draft.constant(array(element.dtype, row, |at| own.value(at / 2 * 2)), None);
         let relation = draft.dice.pick(&[Relation::Less, Relation::LessOrEqual, Relation::Equal]);
         let operands = draft.dice.pick(&[[input, limit], [limit, input]]);
+        // Seeds were released before `int64` could be compared, and must keep their graphs.
+        if element.dtype == DType::Int64 {
+            return None;
+        }
         draft.layer(Op::Compare(relation), &operands, Element::plain(DType::Bool))?
     } else {
         let mut stream = draft.dice.stream();
@@ -134,16 +141,19 @@ pub(super) fn arg_max(draft: &mut Draft, input: usize) -> Option<usize> {
 
 pub(super) fn softmax(draft: &mut Draft, input: usize) -> Option<usize> {
     let op = Op::Softmax { beta: draft.dice.pick(&[1.0, 1.0, 1.0, 0.5, 0.3, 2.7, 0.01, 40.0]) };
-    match draft.sometimes(Feature::AwkwardScales, 6) {
-        true => draft.calibrated_layer(op, &[input], vec![draft.real(input)]),
-        false => draft.layer(op, &[input], fractions(draft, input, false)),
+    if draft.sometimes(Feature::AwkwardScales, 6) {
+        draft.calibrated_layer(op, &[input], vec![draft.real(input)])
+    } else {
+        draft.layer(op, &[input], fractions(draft, input, false))
     }
 }
 
 pub(super) fn normalize(draft: &mut Draft, input: usize) -> Option<usize> {
-    match draft.dice.one_in(2) {
-        true => draft.layer(Op::L2Normalize, &[input], fractions(draft, input, true)),
-        false if draft.quantization(input).is_none() => draft.layer(Op::LogSoftmax, &[input], None),
-        false => draft.layer(Op::LogSoftmax, &[input], Element::quantized(DType::Int8, 1.0 / 16.0, 127)),
+    if draft.dice.one_in(2) {
+        draft.layer(Op::L2Normalize, &[input], fractions(draft, input, true))
+    } else if draft.quantization(input).is_none() {
+        draft.layer(Op::LogSoftmax, &[input], None)
+    } else {
+        draft.layer(Op::LogSoftmax, &[input], Element::quantized(DType::Int8, 1.0 / 16.0, 127))
     }
 }

@@ -133,10 +133,12 @@ fn transposed_conv(draft: &mut Draft, input: usize) -> Option<usize> {
 
 fn any_conv(draft: &mut Draft, input: usize, is_transposed: bool) -> Option<usize> {
     let (input, [_, height, width, channels]) = image(draft, input)?;
-    let groups = match draft.sometimes(Feature::Groups, 2) {
-        true if draft.dice.one_in(2) => channels,
-        true => draft.dice.pick(&divisors(channels)),
-        false => 1,
+    let groups = if !draft.sometimes(Feature::Groups, 2) {
+        1
+    } else if draft.dice.one_in(2) {
+        channels
+    } else {
+        draft.dice.pick(&divisors(channels))
     };
     let filters = groups * draft.dice.pick(if groups == 1 { CHANNELS } else { &[1, 1, 1, 2, 3, 4, 5] });
     let ([rows, columns], window) = window(draft, [height, width], true);
@@ -190,10 +192,12 @@ fn resize(draft: &mut Draft, input: usize) -> Option<usize> {
 fn dense(draft: &mut Draft, input: usize) -> Option<usize> {
     let (shape, elements) = (draft.shape(input), draft.value(input).tensor_type().elements());
     let keep_dims = !shape.is_empty() && draft.dice.one_in(2);
-    let depth = match keep_dims {
-        true => shape[shape.len() - 1],
-        false if draft.dice.one_in(2) => draft.dice.pick(&divisors(elements)),
-        false => elements,
+    let depth = if keep_dims {
+        shape[shape.len() - 1]
+    } else if draft.dice.one_in(2) {
+        draft.dice.pick(&divisors(elements))
+    } else {
+        elements
     };
     let units = draft.dice.pick(CHANNELS).min((MAX_WEIGHTS / depth).max(1));
     let (operands, reals) = draft.weights_for(input, &[units, depth]);
@@ -206,9 +210,10 @@ fn pool(draft: &mut Draft, input: usize) -> Option<usize> {
     let (size, window) = window(draft, [height, width], false);
     let (kind, activation) = (draft.dice.pick(&[PoolKind::Average, PoolKind::Max]), draft.activation());
     let op = Op::Pool { kind, size, window, activation };
-    match kind == PoolKind::Average && draft.sometimes(Feature::MixedTypes, 4) {
-        true => draft.calibrated_layer(op, &[input], vec![draft.real(input)]),
-        false => draft.moving_layer(op, &[input]),
+    if kind == PoolKind::Average && draft.sometimes(Feature::MixedTypes, 4) {
+        draft.calibrated_layer(op, &[input], vec![draft.real(input)])
+    } else {
+        draft.moving_layer(op, &[input])
     }
 }
 

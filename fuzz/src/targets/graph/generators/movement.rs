@@ -13,7 +13,9 @@ pub(super) fn reshape(draft: &mut Draft, input: usize) -> Option<usize> {
 
 pub(super) fn transpose(draft: &mut Draft, input: usize) -> Option<usize> {
     let (shape, mut order) = (draft.shape(input), Vec::new());
-    (0..shape.len()).for_each(|axis| order.insert(draft.dice.within(0..=axis), axis));
+    for axis in 0..shape.len() {
+        order.insert(draft.dice.within(0..=axis), axis);
+    }
     draft.moving_layer(Op::transpose(&shape, &order)?, &[input])
 }
 

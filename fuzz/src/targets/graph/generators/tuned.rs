@@ -52,7 +52,9 @@ pub(super) fn packed_dense(draft: &mut Draft, input: usize) -> Option<usize> {
     let lanes = units.next_multiple_of(layout.block);
     let (mut operands, mut reals) = draft.weights_for(input, &[lanes, depth]);
     let mut origins = vec![0; lanes * depth];
-    (0..lanes * depth).for_each(|at| origins[layout.position(at / depth, at % depth, depth)] = at);
+    for at in 0..lanes * depth {
+        origins[layout.position(at / depth, at % depth, depth)] = at;
+    }
     let rearranged = |operand: usize, value: &Array| match operand {
         1 => array(value.dtype(), &shape, |at| value.value(origins[at])),
         _ => array(value.dtype(), &[units], |at| value.value(at)),
@@ -85,12 +87,11 @@ pub(super) fn fusable(draft: &mut Draft, input: usize) -> Option<usize> {
     // The result keeps the input's size, so that the input can be added to it.
     let (own, image) = (kernel.map(|taps| taps + draft.dice.within(0..=1)), [9; 2]);
     let window = Window::same([1; 2], [1; 2], image, [0, 1].map(|axis| own[axis] + 1 - kernel[axis]));
-    latest = match is_pool {
-        true => {
-            let activation = draft.activation();
-            draft.moving_layer(Op::Pool { kind: PoolKind::Max, size: own, window, activation }, &[latest])
-        }
-        false => conv_of(draft, latest, [channels, own[0], own[1], channels], window),
+    latest = if is_pool {
+        let activation = draft.activation();
+        draft.moving_layer(Op::Pool { kind: PoolKind::Max, size: own, window, activation }, &[latest])
+    } else {
+        conv_of(draft, latest, [channels, own[0], own[1], channels], window)
     }?;
     let clamped = |draft: &mut Draft, tensor: usize| {
         let clamp = Op::Map(Function::Clamp(draft.bounds()));
