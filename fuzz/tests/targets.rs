@@ -21,7 +21,9 @@ fn assert_clean<T: Target>(target: &T, count: u64, reached: &[&str]) {
         assert!(target.simplifications(case).iter().all(|simpler| target.size(simpler) <= target.size(case)));
     }
     // libFuzzer starts from bytes that run dry at once.
-    [&[][..], &[0; 64], &[0xff; 64]].into_iter().for_each(|bytes| assert_passes(target, bytes));
+    for bytes in [&[][..], &[0; 64], &[0xff; 64]] {
+        assert_passes(target, bytes);
+    }
 }
 
 #[test]
