@@ -60,6 +60,10 @@ impl From<Error> for Failure {
         match error {
             Error::Device(error) => error.into(),
             Error::NotOurs { .. } => Self::Input(format!("{error}, or add --force")),
+            Error::WrongBoard { ref board, .. } => Self::Input(format!("{error} (--board {board})")),
+            Error::WrongCores { built_for, asked, .. } => {
+                Self::Input(format!("{error} (use --cores {built_for} here, or --cores {asked} with `build`)"))
+            }
             _ => Self::Input(error.to_string()),
         }
     }
@@ -80,7 +84,7 @@ impl From<CompileError> for Failure {
                 Choice::Signature => format!("{error} with --signature"),
                 Choice::Inputs => format!("{error} with --input"),
             }),
-            CompileError::MissingTool { .. } => Self::Machine(error.to_string()),
+            CompileError::MissingTool { .. } => Self::Machine(format!("{error} with --cc")),
             _ => Self::Input(error.to_string()),
         }
     }

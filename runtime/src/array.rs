@@ -109,9 +109,10 @@ impl TensorType {
     /// Fails if a tensor of this type would be past the limit.
     #[doc(hidden)]
     pub fn check_size(&self) -> Result<(), Error> {
-        match self.bytes() <= Self::MAX_BYTES {
-            true => Ok(()),
-            false => Err(Error::Usage(format!("a tensor of {self} is past the limit of 1 GiB"))),
+        if self.bytes() <= Self::MAX_BYTES {
+            Ok(())
+        } else {
+            Err(Error::Usage(format!("a tensor of {self} is past the limit of 1 GiB")))
         }
     }
 

@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use microrig_sim::support::{counted, grouped};
 use microrig_sim::{DeviceError, FaultKind};
 
-use crate::{Fault, Section, grouped};
+use crate::{Fault, Section, symbol};
 
 /// Why the runtime could not do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +34,35 @@ pub enum Error {
     /// An argument makes no sense.
     #[error("{0}")]
     Usage(String),
+    /// A module is built for another board than the one chosen.
+    #[error("{problem}")]
+    WrongBoard {
+        /// What does not suit, and what to do.
+        problem: String,
+        /// The name of the board that it is built for.
+        board: String,
+    },
+    /// A module's work is divided among another number of cores.
+    #[error(
+        "module `{module}` is built for {}, and cannot run on {}; run it on {built_for}, or build it from its model for {asked}",
+        counted((*.built_for).into(), "core"), counted((*.asked).into(), "core")
+    )]
+    WrongCores {
+        /// Its name.
+        module: String,
+        /// The number that it needs.
+        built_for: u32,
+        /// The number that it was given.
+        asked: u32,
+    },
+    /// The arguments of a call are not those that the function's debug information gives it.
+    #[error("the arguments do not match the prototype of `{function}`: {problem}")]
+    WrongArguments {
+        /// Its name.
+        function: String,
+        /// Which argument is wrong, and what to pass.
+        problem: String,
+    },
     /// No object or library defines these symbols.
     #[error("undefined symbols; add the files or libraries that define them:{}", list_undefined(.0))]
     Undefined(Vec<(String, String)>),
@@ -87,7 +117,7 @@ pub enum Error {
 }
 
 fn list_undefined(symbols: &[(String, String)]) -> String {
-    symbols.iter().map(|(symbol, user)| format!("\n  {symbol} (used in {user})")).collect()
+    symbols.iter().map(|(name, user)| format!("\n  {} (used in {user})", symbol::readable(name))).collect()
 }
 
 fn list_functions(functions: &[String]) -> String {

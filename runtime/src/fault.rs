@@ -90,7 +90,9 @@ impl Fault {
     #[doc(hidden)]
     pub fn quote_source(&mut self, read: impl Fn(&str) -> Option<String>) {
         self.quote_own_source(&read);
-        self.related.iter_mut().for_each(|other| other.quote_own_source(&read));
+        for other in &mut self.related {
+            other.quote_own_source(&read);
+        }
     }
 
     fn quote_own_source(&mut self, read: impl Fn(&str) -> Option<String>) {

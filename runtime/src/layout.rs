@@ -1,123 +1,27 @@
-//! The eight sections of a session, and where they lie in a board's memory.
+//! Where the eight sections lie in a board's memory, and the parts of the C ABI that everything needs.
 
-use std::fmt;
-use std::ops::{Index, IndexMut, Range};
+use std::ops::Range;
 
-use microrig_sim::{Arch, Board, Permission, Target};
-use serde::{Deserialize, Serialize};
+use microrig_sim::{Arch, Board, Target};
 
-use crate::Error;
+pub(crate) use crate::section::ALIGNMENT;
+use crate::section::RAM_ORDER;
+use crate::{Error, Section, SectionBytes};
 
-/// Every section starts at a multiple of this, and so does every tensor.
-pub(crate) const ALIGNMENT: u64 = 8;
 /// Flash at address 0 begins with the vector table. Leaving it out also keeps null pointers faulting.
 const VECTOR_TABLE_BYTES: u64 = 256;
 const MAX_DEFAULT_ARGS_BYTES: u64 = 64 << 10;
 /// The sanitizer copies all of it for each of its runs.
 const MAX_PROGRAM_HEAP_BYTES: u64 = 16 << 20;
 
-/// A part of the device's memory with one use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Section {
-    /// Code, in flash.
-    Text,
-    /// Constants, in flash.
-    Rodata,
-    /// Variables with initial values.
-    Data,
-    /// Variables that start as 0.
-    Bss,
-    /// The structures that a call's arguments need.
-    Args,
-    /// Tensors.
-    Heap,
-    /// Blocks that a kernel allocates during a call.
-    Workspace,
-    /// The stack.
-    Stack,
-}
-
-impl Section {
-    /// All eight.
-    pub const ALL: [Self; 8] =
-        [Self::Text, Self::Rodata, Self::Data, Self::Bss, Self::Args, Self::Heap, Self::Workspace, Self::Stack];
-
-    /// Those that hold a program.
-    pub(crate) const PROGRAM: [Self; 4] = [Self::Text, Self::Rodata, Self::Data, Self::Bss];
-
-    pub(crate) fn permission(self) -> Permission {
-        match self {
-            Self::Text => Permission::ReadExecute,
-            Self::Rodata => Permission::Read,
-            _ => Permission::ReadWrite,
-        }
-    }
-}
-
-impl fmt::Display for Section {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// A number of bytes for each section. Index it by [`Section`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SectionBytes {
-    text: u64,
-    rodata: u64,
-    data: u64,
-    bss: u64,
-    args: u64,
-    heap: u64,
-    workspace: u64,
-    stack: u64,
-}
-
-impl SectionBytes {
-    /// The flash that these take. Data counts too, for its initial values.
-    pub fn flash(&self) -> u64 {
-        padded_sum([self.text, self.rodata, self.data])
-    }
-
-    /// The RAM that these take.
-    pub fn ram(&self) -> u64 {
-        padded_sum(RAM_ORDER.map(|section| self[section]))
-    }
-}
-
-/// The size of sections laid end to end, each but the empty ones aligned.
-fn padded_sum(sizes: impl IntoIterator<Item = u64>) -> u64 {
-    let sizes = sizes.into_iter().filter(|bytes| *bytes > 0);
-    sizes.fold(0, |end: u64, bytes| end.checked_next_multiple_of(ALIGNMENT).unwrap_or(u64::MAX).saturating_add(bytes))
-}
-
-impl Index<Section> for SectionBytes {
-    type Output = u64;
-
-    fn index(&self, section: Section) -> &u64 {
-        let Self { text, rodata, data, bss, args, heap, workspace, stack } = self;
-        [text, rodata, data, bss, args, heap, workspace, stack][section as usize]
-    }
-}
-
-impl IndexMut<Section> for SectionBytes {
-    fn index_mut(&mut self, section: Section) -> &mut u64 {
-        let Self { text, rodata, data, bss, args, heap, workspace, stack } = self;
-        [text, rodata, data, bss, args, heap, workspace, stack]
-            .into_iter()
-            .nth(section as usize)
-            .expect("there are eight")
-    }
-}
-
-/// The stack comes first, so that nothing lies below it. Workspace comes last, since it often takes all that is left.
-const RAM_ORDER: [Section; 6] =
-    [Section::Stack, Section::Data, Section::Bss, Section::Args, Section::Heap, Section::Workspace];
-
 /// The alignment of the stack pointer at a call.
 pub(crate) fn stack_alignment(target: Target) -> u64 {
     if target.arch() == Arch::Arm { 8 } else { 16 }
+}
+
+/// The general register of a call's first argument, and of its result.
+pub(crate) fn first_argument_register(target: Target) -> u8 {
+    if target.arch() == Arch::Arm { 0 } else { 10 }
 }
 
 /// The largest part of a region that none of `taken` touches.
@@ -141,7 +45,7 @@ pub(crate) fn lay_out(board: &Board, asked: &[Option<u64>; 8], taken: &[Range<u6
         sizes[section] = asked[section as usize].unwrap_or(0);
     }
     let stack_unit = stack_alignment(board.target());
-    sizes.stack = sizes.stack.checked_next_multiple_of(stack_unit).unwrap_or(u64::MAX);
+    sizes[Section::Stack] = sizes[Section::Stack].checked_next_multiple_of(stack_unit).unwrap_or(u64::MAX);
     let left = |memory, range: &Range<u64>, needed: u64| {
         let available = range.end - range.start;
         available.checked_sub(needed).ok_or(Error::DoesNotFit { memory, needed, available })
@@ -154,20 +58,22 @@ pub(crate) fn lay_out(board: &Board, asked: &[Option<u64>; 8], taken: &[Range<u6
     let ram_shares = [(Section::Data, 1), (Section::Bss, 2), (Section::Workspace, 4), (Section::Heap, 8)];
     if is_open(Section::Stack) {
         let is_shared = is_open(Section::Args) || ram_shares.iter().any(|(section, _)| is_open(*section));
-        sizes.stack =
+        sizes[Section::Stack] =
             board.stack_bytes().min(if is_shared { ram_left / 4 } else { ram_left }) / stack_unit * stack_unit;
-        ram_left -= sizes.stack;
+        ram_left -= sizes[Section::Stack];
     }
     // A section that opens up after one of odd size needs padding before it.
     ram_left = ram_left.saturating_sub(ALIGNMENT);
     if is_open(Section::Args) {
-        sizes.args = (ram_left / 16).min(MAX_DEFAULT_ARGS_BYTES) / ALIGNMENT * ALIGNMENT;
-        ram_left -= sizes.args;
+        sizes[Section::Args] = (ram_left / 16).min(MAX_DEFAULT_ARGS_BYTES) / ALIGNMENT * ALIGNMENT;
+        ram_left -= sizes[Section::Args];
     }
     for (left, shares) in [(flash_left.saturating_sub(ALIGNMENT), &flash_shares[..]), (ram_left, &ram_shares[..])] {
         let open = shares.iter().filter(|(section, _)| is_open(*section));
         let total: u64 = open.clone().map(|(_, share)| share).sum();
-        open.for_each(|&(section, share)| sizes[section] = left * share / total / ALIGNMENT * ALIGNMENT);
+        for &(section, share) in open {
+            sizes[section] = left * share / total / ALIGNMENT * ALIGNMENT;
+        }
     }
 
     let mut ranges = [const { 0..0 }; 8];

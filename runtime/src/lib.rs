@@ -3,38 +3,48 @@
 //! A [`Linker`] turns objects into a [`Program`]. A [`Session`] loads programs, holds [`Tensor`]s and calls
 //! [`Function`]s. An [`Executor`] runs a compiled model, a [`Module`], whole or step by step. [`Firmware`] runs a
 //! whole semihosted program.
+//!
+//! A call passes down through `session` (the handles), `sanitize` (how often to make it), `cores` (on how many) and
+//! `call` (one run), to `books` (what lies where on the device).
 
 mod allocator;
 mod array;
+mod books;
+mod call;
+mod cores;
 mod elf;
 mod error;
 mod executor;
 mod fault;
 pub mod files;
 mod firmware;
+mod heap_meter;
+mod instruments;
 mod layout;
 mod module;
 pub mod pipeline;
-mod read_log;
 mod receipt;
+mod sanitize;
+mod section;
 mod session;
+mod symbol;
 
 pub use allocator::{Allocator, NotAllocated};
 pub use array::{Array, DType, TensorType};
-pub use elf::{Linker, ObjectSummary, ProfileLine, Program, ProgramFile};
+pub use call::{Abi, Progress, Return};
+pub use elf::{Linker, ObjectSummary, Passed, ProfileLine, Program, ProgramFile};
 pub use error::{CallError, Error};
 pub use executor::Executor;
 pub use fault::{Fault, Frame};
+pub use files::ReadLog;
 pub use firmware::{Firmware, FirmwareExit, Host};
-pub use layout::{Section, SectionBytes};
 #[doc(hidden)]
 pub use microrig_sim::support::{counted, grouped, text};
 pub use module::{GpuKernel, GpuModule, Module, manifest};
-pub use read_log::ReadLog;
 pub use receipt::{Receipt, Replace};
-pub use session::{
-    Abi, Arg, Batch, Function, LoadedModule, Progress, Return, Sanitize, Session, SessionBuilder, Tensor,
-};
+pub use sanitize::Sanitize;
+pub use section::{Section, SectionBytes};
+pub use session::{Arg, Batch, Function, LoadedModule, Session, SessionBuilder, Tensor};
 
 /// The instruction limit for code whose work is not known.
 pub const DEFAULT_MAX_INSTRUCTIONS: u64 = 10_000_000_000;

@@ -32,7 +32,9 @@ fn ten_thousand_items_reach_a_slow_reader_complete_in_order_and_in_flat_memory()
     pipeline.add_input("x").unwrap().add_output("y").unwrap();
     for name in ["increment", "twice", "accumulate"] {
         let module = module_on("cortex-m4", name, |own| {
-            own.buffers.iter_mut().for_each(|buffer| buffer.tensor_type = large.clone())
+            for buffer in &mut own.buffers {
+                buffer.tensor_type = large.clone();
+            }
         });
         pipeline.add_stage(name, &module, &board()).unwrap().connect(&from, &format!("{name}.input.x")).unwrap();
         from = format!("{name}.output.y");

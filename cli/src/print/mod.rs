@@ -6,6 +6,7 @@ mod stages;
 pub mod suite;
 mod table;
 
+use microrig::FaultKind;
 use microrig::report::Run;
 
 pub use self::outcome::outcome;
@@ -22,5 +23,8 @@ fn trouble(console: &Console, run: &Run) {
     let (excesses, error) = (run.excesses.iter().map(ToString::to_string), run.error.clone());
     for text in failure.into_iter().chain(excesses).chain(error.filter(|error| error.contains('\n'))) {
         console.line(format_args!("{text}\n"));
+    }
+    if run.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::InstructionLimit) {
+        console.line(format_args!("note: --max-instructions sets the instruction limit\n"));
     }
 }

@@ -17,6 +17,7 @@ mod limits;
 mod models;
 mod modules;
 mod names;
+mod other_code;
 mod pipelines;
 mod plans;
 mod reports;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -52,10 +53,6 @@ fn gnu(target: Target) -> (&'static str, &'static str) {
     }
 }
 
-fn read_dependencies(list: &Path) -> Option<BTreeSet<PathBuf>> {
-    Some(inputs::prerequisites(&String::from_utf8_lossy(&std::fs::read(list).ok()?)))
-}
-
 impl Driver {
     pub fn find(target: Target, program: Option<&str>) -> Result<Self, Error> {
         let (default, package) = gnu(target);
@@ -102,20 +99,19 @@ impl Driver {
         Some(commands)
     }
 
-    /// The headers that the C files among `sources` would now find outside themselves, if it says.
+    /// The files that some sources would now read beyond each other, if it says.
     pub fn headers(&self, sources: &BTreeMap<&str, &[u8]>, flags: &[String]) -> Option<BTreeSet<PathBuf>> {
-        let units = sources.keys().filter(|name| name.ends_with(".c"));
-        let all: String = units.map(|name| format!("#include \"{name}\"\n")).collect();
         let texts = sources.iter().filter(|(name, _)| name.ends_with(".c") || name.ends_with(".h"));
-        let texts = texts.map(|(name, bytes)| (*name, *bytes));
-        let scratch = Scratch::holding(texts.chain([("all-units.c", all.as_bytes())])).ok()?;
-        let list = scratch.path().join("all-units.d");
+        let lines = texts.flat_map(|(_, text)| text.split_inclusive(|byte| *byte == b'\n'));
+        let includes: BTreeSet<_> = lines.filter(|line| line.starts_with(b"#include <")).collect();
         let mut command = Command::new(&self.program);
-        command.args(self.target_flags()).args(flags).args(["-w", "-M", "-MF"]).arg(&list);
-        self.run(command.arg(scratch.path().join("all-units.c")), "", None).ok()?;
-        let mut headers = read_dependencies(&list)?;
-        headers.retain(|header| !header.starts_with(scratch.path()));
-        Some(headers)
+        command.args(self.target_flags()).args(flags).args(["-M", "-MF", "-", "-x", "c", "-"]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+        let written = child.stdin.take()?.write_all(&Vec::from_iter(includes).concat());
+        let answer = child.wait_with_output().ok()?;
+        let headers = inputs::prerequisites(&String::from_utf8_lossy(&answer.stdout));
+        let is_sound = written.is_ok() && answer.status.success() && !headers.is_empty();
+        if is_sound { Some(headers) } else { None }
     }
 
     pub fn target_flags(&self) -> Vec<String> {
@@ -185,7 +181,8 @@ impl Driver {
             flags.extend(["-Xassembler", "--MD", "-Xassembler", &lists[1]].map(String::from));
         }
         self.compile_to(scratch, source, &object, &flags)?;
-        let read = lists.iter().filter_map(|list| read_dependencies(Path::new(list))).flatten().collect();
+        let rules = lists.iter().filter_map(|list| std::fs::read(list).ok());
+        let read = rules.flat_map(|rule| inputs::prerequisites(&String::from_utf8_lossy(&rule))).collect();
         Ok((files::read(object)?, read))
     }
 

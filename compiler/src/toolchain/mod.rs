@@ -140,7 +140,7 @@ impl Toolchain {
         for header in &headers {
             ReadLog::note(header);
         }
-        let Some(folder) = self.options.cache.as_ref().filter(|_| !commands.reads_unnamed_files()) else {
+        let (Some(folder), false) = (&self.options.cache, commands.reads_unnamed_files()) else {
             return compile();
         };
         let hashes: Vec<_> = inputs.iter().map(|(name, bytes)| (name, files::sha256(bytes))).collect();

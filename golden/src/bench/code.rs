@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use microrig_runtime::{
-    Abi, Arg, Array, CallError, Error, Firmware, Host, Program, Return, Section, Session, TensorType, files,
+    Abi, Arg, Array, CallError, Error, Firmware, Host, Passed, Program, Return, Section, Session, TensorType, files,
 };
 
 use super::{Bench, Outcome};
@@ -33,6 +33,17 @@ impl CallArgument {
         }
     }
 
+    fn passed(&self) -> Passed {
+        match (self.tensor_type(), self) {
+            (Some(tensor_type), _) => Passed::Tensor(tensor_type.dtype),
+            (_, Self::Scalar(Arg::I32(value))) => Passed::I32(*value),
+            (_, Self::Scalar(Arg::I64(value))) => Passed::I64(*value),
+            (_, Self::Scalar(Arg::F32(_))) => Passed::F32,
+            (_, Self::Scalar(Arg::F64(_))) => Passed::F64,
+            _ => Passed::Pointer,
+        }
+    }
+
     /// Puts it on the device. Faults call a tensor by its role and its position among the arguments, from 1.
     fn place(&self, session: &Session, position: usize) -> Result<Arg, Error> {
         Ok(match self {
@@ -55,6 +66,10 @@ impl Bench {
     ) -> Result<Outcome, Error> {
         let mut outcome = Outcome::new(Run::new(function, &self.board));
         outcome.run.cores = Some(self.cores).filter(|cores| *cores > 1);
+        if abi != Abi::Packed {
+            let passed: Vec<_> = arguments.iter().map(CallArgument::passed).collect();
+            outcome.run.notes.extend(program.check_arguments(function, &passed)?);
+        }
         let mut sections = program.sizes();
         let tensors = arguments.iter().filter_map(CallArgument::tensor_type);
         sections[Section::Heap] = tensors
@@ -68,7 +83,9 @@ impl Bench {
                 .zip(arguments)
                 .map(|(position, argument)| argument.place(&session, position))
                 .collect::<Result<Vec<_>, _>>()?;
-            let result = function.call_with(abi, &placed)?;
+            let result = function.call_with(abi, &placed);
+            outcome.run.notes.extend(session.take_notes());
+            let result = result?;
             if self.profile {
                 outcome.profile.insert(Profile::default()).add_layer(&outcome.run.name, session.take_profile()?);
             }

@@ -1,6 +1,6 @@
 //! The relocations of Thumb code, as Arm's ELF ABI defines them.
 
-use super::relocation::{Patch, Unpatchable, fitting, scatter};
+use super::patch::{Patch, Unpatchable, fitting, scatter};
 
 const NONE: u32 = 0;
 const ABS32: u32 = 2;

@@ -6,13 +6,15 @@ use goblin::elf::header::{EM_ARM, EM_RISCV, machine_to_str};
 use goblin::elf::{Elf, SectionHeader};
 use microrig_sim::{Arch, Core, Fpu, Target};
 
-use super::object::contents;
+use super::object::{Object, contents};
 use crate::Error;
 
 const ARM_ATTRIBUTES: u32 = 0x7000_0003;
 const TAG_CPU_ARCH: u64 = 6;
 const TAG_PROFILE: u64 = 7;
+const TAG_WCHAR_SIZE: u64 = 18;
 const TAG_FLOAT_MODEL: u64 = 23;
+const TAG_ENUM_SIZE: u64 = 26;
 const TAG_FLOAT_ARGUMENTS: u64 = 28;
 
 pub(super) fn architecture(elf: &Elf) -> String {
@@ -35,7 +37,7 @@ pub(super) fn check_machine(name: &str, elf: &Elf, target: Target) -> Result<(),
 }
 
 fn wrong(name: &str, what: &str, built_for: &str, target: Target) -> Error {
-    let remedy = format!("choose another --board, or build it with {}", target.compiler_flags().join(" "));
+    let remedy = format!("choose another board, or build it with {}", target.compiler_flags().join(" "));
     Error::file(name, format_args!("wrong {what}: it is built for {built_for}, and the board is a {target}; {remedy}"))
 }
 
@@ -46,7 +48,7 @@ pub(super) fn check(name: &str, elf: &Elf, file: &[u8], target: Target) -> Resul
         return Ok(());
     }
     if target.arch() == Arch::Arm
-        && let Some(version) = arm_version_beyond(&arm_attributes(elf, file), target)
+        && let Some(version) = arm_version_beyond(elf, &arm_attributes(elf, file), target)
     {
         return Err(wrong(name, "architecture", version, target));
     }
@@ -85,17 +87,50 @@ pub(super) fn float_abi(elf: &Elf, file: &[u8]) -> Option<&'static str> {
 }
 
 /// The name of the architecture version that the file needs, if the target is not of it.
-fn arm_version_beyond(attributes: &BTreeMap<u64, u64>, target: Target) -> Option<&'static str> {
-    let is_m_profile = attributes.get(&TAG_PROFILE) == Some(&u64::from(b'M'));
+fn arm_version_beyond(elf: &Elf, attributes: &BTreeMap<u64, u64>, target: Target) -> Option<&'static str> {
+    let profile = attributes.get(&TAG_PROFILE).copied().unwrap_or(0);
+    // A mapping symbol marks each stretch of Arm-state code. A file that is for no one profile and has none is Thumb.
+    let mut names = elf.syms.iter().filter_map(|symbol| elf.strtab.get_at(symbol.st_name));
+    let is_plain_thumb = profile == 0 && !names.any(|name| name == "$a" || name.starts_with("$a."));
     let (name, runs) = match attributes.get(&TAG_CPU_ARCH)? {
         11 | 12 => return None,
-        10 if is_m_profile => ("Armv7-M", !target.is_armv6m()),
+        // Armv4T to Armv6K.
+        2..=7 | 9 if is_plain_thumb => return None,
+        10 if is_plain_thumb => ("Armv7", !target.is_armv6m()),
+        10 if profile == u64::from(b'M') => ("Armv7-M", !target.is_armv6m()),
         13 => ("Armv7E-M", !target.is_armv6m() && target.core != Core::CortexM3),
         16 | 17 => ("Armv8-M", target.core == Core::CortexM33),
         21 => ("Armv8.1-M", false),
         _ => ("an Arm core that is not a Cortex-M", false),
     };
     (!runs).then_some(name)
+}
+
+/// A note for each way in which the user's objects disagree on the layout of data. It matters only if they share such
+/// data, which no object says, so `ld` too only warns of it.
+pub(super) fn disagreements(objects: &[Object]) -> Vec<String> {
+    let conventions = [
+        (TAG_ENUM_SIZE, [(1, "enums as small as their values"), (2, "enums of 32 bits")], "short-enums"),
+        (TAG_WCHAR_SIZE, [(2, "a wchar_t of 16 bits"), (4, "a wchar_t of 32 bits")], "short-wchar"),
+    ];
+    let attributes_of = |object: &Object| {
+        let elf = Elf::parse(&object.file).ok().filter(|elf| elf.header.e_machine == EM_ARM);
+        elf.map(|elf| arm_attributes(&elf, &object.file)).unwrap_or_default()
+    };
+    let own: Vec<_> = objects.iter().filter(|object| !object.is_library).collect();
+    let attributes: Vec<_> = own.iter().map(|object| attributes_of(object)).collect();
+    let mut notes = Vec::new();
+    for (tag, [(short, short_words), (long, long_words)], flag) in conventions {
+        let first_with = |value| attributes.iter().position(|found| found.get(&tag) == Some(&value));
+        if let (Some(short), Some(long)) = (first_with(short), first_with(long)) {
+            notes.push(format!(
+                "{} has {short_words}, and {} has {long_words}, so they misread any that they share; build both with \
+                 -f{flag}, or both with -fno-{flag}",
+                own[short].name, own[long].name,
+            ));
+        }
+    }
+    notes
 }
 
 /// The numeric build attributes of the whole file. What cannot be read is left out.

@@ -6,7 +6,7 @@ use addr2line::gimli::{self, EndianSlice, LittleEndian};
 use microrig_sim::{Counts, Sample};
 
 use super::Image;
-use crate::Frame;
+use crate::{Frame, symbol};
 
 pub(super) type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -22,9 +22,11 @@ pub struct ProfileLine {
     pub counts: Counts,
 }
 
-/// A function's name without the suffixes that GCC gives its specialised copies.
-pub(super) fn plain(symbol: &str) -> String {
-    symbol.split('.').next().filter(|name| !name.is_empty()).unwrap_or(symbol).into()
+pub(super) fn dwarf(image: &Image) -> Option<gimli::Dwarf<Reader<'_>>> {
+    let section = |id: gimli::SectionId| -> Result<_, gimli::Error> {
+        Ok(Reader::new(image.debug().get(id.name()).map_or(&[], |(_, bytes)| bytes), LittleEndian))
+    };
+    gimli::Dwarf::load(section).ok()
 }
 
 pub(super) struct Lines<'a> {
@@ -34,10 +36,7 @@ pub(super) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(image: &'a Image) -> Self {
-        let section = |id: gimli::SectionId| -> Result<_, gimli::Error> {
-            Ok(Reader::new(image.debug().get(id.name()).map_or(&[], |(_, bytes)| bytes), LittleEndian))
-        };
-        Self { image, context: gimli::Dwarf::load(section).and_then(addr2line::Context::from_dwarf).ok() }
+        Self { image, context: dwarf(image).and_then(|dwarf| addr2line::Context::from_dwarf(dwarf).ok()) }
     }
 
     /// The functions at an address: those inlined there, innermost first, and then the one that holds it.
@@ -45,7 +44,7 @@ impl<'a> Lines<'a> {
         let mut frames = Vec::new();
         let mut found = self.context.as_ref().and_then(|context| context.find_frames(pc).skip_all_loads().ok());
         while let Some(frame) = found.as_mut().and_then(|frames| frames.next().ok()?) {
-            let function = frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned()));
+            let function = frame.function.and_then(|function| Some(symbol::short(&function.raw_name().ok()?)));
             let location = frame.location.and_then(|location| Some((location.file?.to_string(), location.line?)));
             let source = location
                 .as_ref()
@@ -55,7 +54,7 @@ impl<'a> Lines<'a> {
         let mut outer =
             frames.pop().unwrap_or(Frame { pc, function: None, source: None, inlined: false, location: None });
         outer.inlined = false;
-        outer.function = self.image.name_at(pc).map(|name| plain(&name.name)).or(outer.function);
+        outer.function = self.image.name_at(pc).map(|name| symbol::short(&name.name)).or(outer.function);
         frames.push(outer);
         frames
     }

@@ -9,11 +9,13 @@ use microrig_sim::{Board, Region, RegionKind, Target};
 
 use super::image::{DebugSections, Name, Segment, has_library_name};
 use super::object::{Role, contents, damaged, parse_elf, role};
-use super::{Image, compatibility};
+use super::{Image, compatibility, constructors};
 use crate::{Error, Section, SectionBytes, grouped};
 
 /// How far a generic board's added memory goes on after a program's, for its heap and stack.
 const HEADROOM: u64 = 128 << 20;
+/// The toolchain's own constructors, which only prepare for exceptions and for `exit`.
+const TOOLCHAIN_CONSTRUCTORS: [&str; 2] = ["frame_dummy", "register_fini"];
 const MAX_LOADED_BYTES: u64 = 1 << 30;
 
 /// One stretch of the program's memory.
@@ -46,6 +48,7 @@ pub(crate) struct Executable {
     pub loads: Vec<Load>,
     pub sizes: SectionBytes,
     names: Vec<Name>,
+    constructors: Vec<u64>,
     debug: Vec<(String, u64, Range<usize>)>,
 }
 
@@ -75,12 +78,11 @@ impl Executable {
                     debug.push((part.to_string(), header.sh_addr, contents.clone()));
                     Section::Rodata
                 }
-                Role::Ignored => Section::Rodata,
+                Role::Discarded | Role::Ignored => Section::Rodata,
             };
             if header.is_alloc() {
                 let offset = |segment: &&&goblin::elf::ProgramHeader| header.sh_offset.wrapping_sub(segment.p_offset);
-                let home =
-                    segments.iter().find(|segment| offset(segment) < segment.p_filesz).filter(|_| !contents.is_empty());
+                let home = segments.iter().find(|segment| !contents.is_empty() && offset(segment) < segment.p_filesz);
                 let stored_at = home.map_or(header.sh_addr, |segment| segment.p_paddr.wrapping_add(offset(&segment)));
                 loads.push(Load { section, address: header.sh_addr, stored_at, bytes: header.sh_size, contents });
             }
@@ -110,7 +112,25 @@ impl Executable {
             return Err(Error::file(name, "it must load something, and at most 1 GiB; check its linker script"));
         }
         let names = read_names(elf);
-        Ok(Self { name: name.into(), file, entry: elf.entry, loads, sizes, names, debug })
+        let constructors = Vec::new();
+        let mut executable =
+            Self { name: name.into(), file, entry: elf.entry, loads, sizes, names, constructors, debug };
+        executable.constructors = executable.read_constructors(elf);
+        Ok(executable)
+    }
+
+    fn read_constructors(&self, elf: &Elf) -> Vec<u64> {
+        let mut functions = Vec::new();
+        for (table, range) in constructors::linked_tables(elf) {
+            let contents = self.loads.iter().find(|load| load.range().contains(&range.start)).and_then(|load| {
+                self.contents(load).get((range.start - load.address) as usize..(range.end - load.address) as usize)
+            });
+            functions.extend(table.functions(contents.unwrap_or_default(), if elf.is_64 { 8 } else { 4 }));
+        }
+        for name in self.names.iter().filter(|name| TOOLCHAIN_CONSTRUCTORS.contains(&&*name.name)) {
+            functions.retain(|address| *address != name.address);
+        }
+        functions
     }
 
     pub fn contents(&self, load: &Load) -> &[u8] {
@@ -147,6 +167,7 @@ impl Executable {
         });
         let mut image = Image::new(target, self.names.clone(), Default::default(), &[], debug);
         image.ranges = self.loads.iter().map(|load| (load.section, load.range())).collect();
+        image.constructors = self.constructors.clone();
         image
     }
 
@@ -207,7 +228,7 @@ impl Executable {
         Error::file(
             &self.name,
             format_args!(
-                "it is linked at {missing:#x}, but {name} has {regions}; link it for that map, or choose another --board"
+                "it is linked at {missing:#x}, but {name} has {regions}; link it for that map, or choose another board"
             ),
         )
     }

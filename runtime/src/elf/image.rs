@@ -6,66 +6,8 @@ use std::ops::Range;
 
 use microrig_sim::Target;
 
-use crate::Section;
-
-/// A function that the host provides to guest code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Import {
-    AllocWorkspace,
-    FreeWorkspace,
-    SetLastError,
-    Malloc,
-    Calloc,
-    Free,
-    Abort,
-    Assert,
-    CoreId,
-    CoreCount,
-    Barrier,
-}
-
-impl Import {
-    pub const ALL: [Self; 11] = [
-        Self::AllocWorkspace,
-        Self::FreeWorkspace,
-        Self::SetLastError,
-        Self::Malloc,
-        Self::Calloc,
-        Self::Free,
-        Self::Abort,
-        Self::Assert,
-        Self::CoreId,
-        Self::CoreCount,
-        Self::Barrier,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::AllocWorkspace => "TVMBackendAllocWorkspace",
-            Self::FreeWorkspace => "TVMBackendFreeWorkspace",
-            Self::SetLastError => "TVMAPISetLastError",
-            Self::Malloc => "malloc",
-            Self::Calloc => "calloc",
-            Self::Free => "free",
-            Self::Abort => "abort",
-            Self::Assert => "__assert_func",
-            Self::CoreId => "microrig_core_id",
-            Self::CoreCount => "microrig_core_count",
-            Self::Barrier => "microrig_barrier",
-        }
-    }
-
-    /// The variable through which the oldest TVM code calls it.
-    pub fn pointer_name(self) -> Option<String> {
-        self.name().starts_with("TVM").then(|| format!("{}_", self.name()))
-    }
-
-    pub fn provides(symbol: &str) -> bool {
-        Self::ALL
-            .iter()
-            .any(|import| import.name() == symbol || import.pointer_name().is_some_and(|name| name == symbol))
-    }
-}
+use super::Import;
+use crate::{Error, Section, symbol};
 
 /// Bytes to write to the device.
 pub(crate) struct Segment {
@@ -138,6 +80,8 @@ pub(crate) struct Image {
     globals: BTreeMap<String, usize>,
     pub traps: BTreeMap<u64, Import>,
     pub ranges: Vec<(Section, Range<u64>)>,
+    /// The functions to run before any other, in order.
+    pub constructors: Vec<u64>,
     /// Most runs never need the debug information, so it is made when first asked for.
     make_debug: Box<dyn Fn() -> DebugSections>,
     debug: OnceCell<DebugSections>,
@@ -159,7 +103,7 @@ impl Image {
             .map(|(index, name)| (name.name.clone(), index))
             .collect();
         let ranges = segments.iter().map(|segment| (segment.section, segment.range())).collect();
-        Self { target, names, globals, traps, ranges, make_debug, debug: OnceCell::new() }
+        Self { target, names, globals, traps, ranges, constructors: Vec::new(), make_debug, debug: OnceCell::new() }
     }
 
     pub(super) fn debug(&self) -> &DebugSections {
@@ -170,10 +114,25 @@ impl Image {
         self.globals.get(name).map(|index| &self.names[*index])
     }
 
-    /// The names of the global functions that are not the toolchain's.
-    pub fn functions(&self) -> Vec<String> {
-        let globals = self.globals.values().map(|index| &self.names[*index]);
-        globals.filter(|name| name.is_code && !name.is_library).map(|name| name.name.clone()).collect()
+    /// A global function by its symbol, or by its name in C++ if no other has that name.
+    pub fn function(&self, name: &str) -> Result<&Name, Error> {
+        if let Some(found) = self.global(name).filter(|found| found.is_code) {
+            return Ok(found);
+        }
+        let functions = self.globals.values().map(|index| &self.names[*index]).filter(|found| found.is_code);
+        let overloads: Vec<_> = functions.clone().filter(|found| symbol::is_cpp_name(&found.name, name)).collect();
+        let readable = |found: &Name| symbol::readable(&found.name);
+        match overloads[..] {
+            [] => {
+                let functions = functions.filter(|found| !found.is_library).map(readable).collect();
+                Err(Error::NoFunction { name: name.into(), functions })
+            }
+            [first, ..] if overloads.iter().all(|other| other.address == first.address) => Ok(first),
+            _ => {
+                let choices: Vec<_> = overloads.into_iter().map(|found| format!("`{}`", readable(found))).collect();
+                Err(Error::Usage(format!("`{name}` is overloaded; name one of {}", choices.join(", "))))
+            }
+        }
     }
 
     pub fn contains(&self, address: u64) -> bool {

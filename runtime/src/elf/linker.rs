@@ -5,24 +5,14 @@ use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
 
-use goblin::archive::Archive;
 use goblin::elf::header::{ET_EXEC, ET_REL};
-use microrig_sim::Target;
+use microrig_sim::{Arch, Target};
 
-use super::object::{Binding, Object, Symbol, parse_elf};
-use super::{Executable, Import, Program, compatibility};
-use crate::{Error, files};
-
-/// Objects that are linked only if something needs them.
-struct Library {
-    name: String,
-    file: Vec<u8>,
-    is_toolchain: bool,
-    /// For each symbol, the member that defines it: its name, and its place in the file.
-    index: BTreeMap<String, (String, std::ops::Range<usize>)>,
-    /// Where the members that are linked start.
-    linked: BTreeSet<usize>,
-}
+use super::archive::Library;
+use super::dead_code::{PartId, References};
+use super::object::{Binding, Definition, Definitions, Object, Role, Symbol, parse_elf};
+use super::{Executable, Import, Program, ProgramFile, compatibility, riscv_padding};
+use crate::{Error, files, symbol};
 
 /// Gathers objects and archives into a [`Program`]. The order of files does not matter.
 pub struct Linker {
@@ -33,8 +23,9 @@ pub struct Linker {
     /// The user's, and then the toolchain's.
     libraries: Vec<Library>,
     executable: Option<Executable>,
-    /// For each global symbol, its object and its index there.
-    defined: BTreeMap<String, (usize, usize)>,
+    defined: Definitions,
+    /// The signatures of the COMDAT groups that are linked.
+    groups: BTreeSet<String>,
     /// For each symbol that must be defined, the first file that uses it.
     used: BTreeMap<String, String>,
     /// Functions that the host will call, which archives are searched for too.
@@ -52,6 +43,7 @@ impl Linker {
             libraries,
             executable: None,
             defined: BTreeMap::new(),
+            groups: BTreeSet::new(),
             used: BTreeMap::new(),
             wanted: BTreeSet::new(),
         }
@@ -82,7 +74,8 @@ impl Linker {
         self.search()
     }
 
-    /// Has this function linked even if it is in an archive and nothing calls it.
+    /// Has this function linked even if it is in an archive and nothing calls it. Once a function is required,
+    /// a symbol may stay undefined if neither a required function nor a constructor can reach it.
     pub fn require(&mut self, function: &str) -> Result<&mut Self, Error> {
         self.wanted.insert(function.into());
         self.search()
@@ -102,18 +95,54 @@ impl Linker {
 
     /// The program, or an error that lists every undefined symbol.
     pub fn finish(self) -> Result<Program, Error> {
+        let is_all_needed = self.wanted.is_empty();
+        self.finish_with(is_all_needed)
+    }
+
+    fn finish_with(mut self, is_all_needed: bool) -> Result<Program, Error> {
         self.check_duplicates()?;
-        let undefined: Vec<_> =
-            self.undefined().map(|(symbol, user)| (symbol.clone(), self.describe_user(user))).collect();
-        match self.executable {
-            Some(linked) if !self.objects.is_empty() => Err(Error::file(
-                &linked.name,
-                "a linked program cannot be linked again; give it alone, or give its objects",
-            )),
-            Some(linked) => Ok(Program::linked(self.target, linked)),
-            None if undefined.is_empty() => Ok(Program::relocatable(self.target, self.objects, self.defined)),
-            None => Err(Error::Undefined(undefined)),
+        if let Some(linked) = self.executable {
+            if !self.objects.is_empty() {
+                let problem = "a linked program cannot be linked again; give it alone, or give its objects";
+                return Err(Error::file(&linked.name, problem));
+            }
+            return Ok(Program::linked(self.target, linked));
         }
+        if self.has_undefined() {
+            let references = References::of(&self.objects, &self.defined);
+            let undefined: Vec<(&str, &str)> = if is_all_needed {
+                self.undefined().map(|(symbol, user)| (&**symbol, &**user)).collect()
+            } else {
+                let reached = references.undefined_from(self.roots()).into_iter();
+                reached.map(|(symbol, user)| (symbol, &*self.objects[user].name)).collect()
+            };
+            if !undefined.is_empty() {
+                let listed = undefined.into_iter().map(|(symbol, user)| (symbol.into(), self.describe_user(user)));
+                return Err(Error::Undefined(listed.collect()));
+            }
+            references.discard_unlinkable(&mut self.objects);
+        }
+        let notes = compatibility::disagreements(&self.objects);
+        Ok(Program::relocatable(self.target, self.objects, self.defined, notes))
+    }
+
+    /// The parts that run without any other part asking: the required functions, and the tables of constructors.
+    fn roots(&self) -> Vec<PartId> {
+        let mut roots = Vec::new();
+        for (name, &(object, index)) in &self.defined {
+            let is_wanted = self.wanted.iter().any(|wanted| wanted == name || symbol::is_cpp_name(name, wanted));
+            if let (true, Definition::In(part)) = (is_wanted, self.objects[object].symbols[index].definition) {
+                roots.push((object, part));
+            }
+        }
+        for (number, object) in self.objects.iter().enumerate() {
+            for (index, part) in object.parts.iter().enumerate() {
+                if part.constructors.is_some() && part.role != Role::Discarded {
+                    roots.push((number, index));
+                }
+            }
+        }
+        roots
     }
 
     /// A file's name. For a member of the toolchain's libraries, also the call of the user's that brought it in.
@@ -140,7 +169,8 @@ impl Linker {
         for object in self.objects.iter().filter(|object| !object.is_library) {
             for (_, symbol) in object.exports().filter(|(_, symbol)| symbol.binding == Binding::Global) {
                 if let Some((owner, _)) = self.definition(&symbol.name).filter(|(owner, _)| !ptr::eq(*owner, object)) {
-                    let problem = format!("`{}` is also defined in {}; remove one", symbol.name, owner.name);
+                    let problem =
+                        format!("`{}` is also defined in {}; remove one", symbol::readable(&symbol.name), owner.name);
                     return Err(Error::file(&object.name, problem));
                 }
             }
@@ -164,16 +194,22 @@ impl Linker {
     fn drop_members(&mut self) {
         if self.objects.len() > self.given {
             self.objects.truncate(self.given);
-            (self.defined, self.used) = Default::default();
-            self.libraries.iter_mut().for_each(|library| library.linked.clear());
-            (0..self.given).for_each(|object| self.note_symbols(object));
+            self.defined.clear();
+            self.groups.clear();
+            self.used.clear();
+            for library in &mut self.libraries {
+                library.forget_choices();
+            }
+            for object in 0..self.given {
+                self.note_symbols(object);
+            }
         }
     }
 
     fn link(&mut self, name: &str, file: Arc<[u8]>, is_library: bool) -> Result<(), Error> {
         let elf = parse_elf(name, &file)?;
         compatibility::check(name, &elf, &file, self.target)?;
-        let object = match elf.header.e_type {
+        let mut object = match elf.header.e_type {
             ET_REL => Object::new(name, &elf, file.clone(), is_library)?,
             ET_EXEC if self.executable.is_none() => {
                 self.executable = Some(Executable::new(name, &elf, file.clone())?);
@@ -187,7 +223,11 @@ impl Linker {
                 ));
             }
         };
+        object.discard_groups(|signature| self.groups.contains(signature));
         object.check_relocations(self.target)?;
+        if self.target.arch() == Arch::RiscV {
+            riscv_padding::cut_padding(&mut object)?;
+        }
         self.objects.push(object);
         self.note_symbols(self.objects.len() - 1);
         Ok(())
@@ -202,6 +242,7 @@ impl Linker {
     fn note_symbols(&mut self, object: usize) {
         let rank = |symbol: &Symbol| (symbol.binding, if symbol.binding == Binding::Common { symbol.bytes } else { 0 });
         let owner = &self.objects[object];
+        self.groups.extend(owner.groups.iter().map(|group| group.signature.clone()));
         for (index, symbol) in owner.exports() {
             if self.definition(&symbol.name).is_none_or(|(_, other)| rank(other) < rank(symbol)) {
                 self.defined.insert(symbol.name.clone(), (object, index));
@@ -214,8 +255,12 @@ impl Linker {
 
     /// Links members of libraries until none defines anything that is missing.
     fn search(&mut self) -> Result<&mut Self, Error> {
+        let mut wanted = self.wanted.clone();
+        for name in self.wanted.iter().filter(|name| !self.defined.contains_key(*name)) {
+            wanted.extend(self.libraries.iter().flat_map(|library| library.cpp_symbols(name)).cloned());
+        }
         loop {
-            let missing = self.used.keys().chain(&self.wanted).filter(|symbol| !self.defined.contains_key(*symbol));
+            let missing = self.used.keys().chain(&wanted).filter(|symbol| !self.defined.contains_key(*symbol));
             let missing: Vec<_> = missing.collect();
             let found = self.libraries.iter_mut().find_map(|library| library.take_member_for(&missing));
             let Some((name, file, is_toolchain)) = found else { return Ok(self) };
@@ -224,49 +269,14 @@ impl Linker {
     }
 }
 
-/// The name and place of each member of an archive.
-pub(super) fn members(name: &str, file: &[u8]) -> Result<Vec<(String, std::ops::Range<usize>)>, Error> {
-    if file.starts_with(b"!<thin>") {
-        return Err(Error::file(
-            name,
-            "a thin archive holds no code; give its objects, or make it without ar's T option",
-        ));
-    }
-    let damaged = |cause: String| {
-        Error::file(name, format_args!("the archive is truncated or damaged ({cause}); build it again"))
-    };
-    let archive = Archive::parse(file).map_err(|error| damaged(error.to_string()))?;
-    let members = (0..archive.len()).filter_map(|index| archive.get_at(index)).map(|member| {
-        let range = member.offset as usize..(member.offset as usize).saturating_add(member.size());
-        file.get(range.clone()).ok_or_else(|| damaged("a member lies outside it".into()))?;
-        Ok((member.extended_name().to_string(), range))
-    });
-    members.collect()
-}
-
-impl Library {
-    fn new(name: &str, file: Vec<u8>, is_toolchain: bool) -> Result<Self, Error> {
-        let members =
-            if file.starts_with(b"!<") { members(name, &file)? } else { vec![(String::new(), 0..file.len())] };
-        let mut index = BTreeMap::new();
-        // The archive's own index may be absent or stale, so the members are read.
-        for (member, range) in members {
-            let elf = parse_elf(&format!("{name}({member})"), &file[range.clone()])?;
-            let exported = elf.syms.iter().filter(|symbol| symbol.st_bind() != 0 && symbol.st_shndx != 0);
-            for symbol in exported.filter_map(|symbol| elf.strtab.get_at(symbol.st_name)) {
-                index.entry(symbol.to_string()).or_insert_with(|| (member.clone(), range.clone()));
-            }
+impl Program {
+    /// The same program again, with the same layout, from its [`files`](Self::files).
+    #[doc(hidden)]
+    pub fn from_files(target: Target, files: impl IntoIterator<Item = ProgramFile>) -> Result<Self, Error> {
+        let mut linker = Linker::new(target);
+        for file in files {
+            linker.add_object(&file.name, file.bytes, file.is_library)?;
         }
-        Ok(Self { name: name.into(), file, is_toolchain, index, linked: BTreeSet::new() })
-    }
-
-    /// The name and bytes of a member that defines one of these symbols, and whether it is the toolchain's.
-    fn take_member_for(&mut self, symbols: &[&String]) -> Option<(String, Arc<[u8]>, bool)> {
-        // What the host provides comes before the toolchain's, and after the user's own.
-        let allowed = symbols.iter().filter(|symbol| !(self.is_toolchain && Import::provides(symbol)));
-        let mut members = allowed.filter_map(|symbol| self.index.get(*symbol));
-        let (member, range) = members.find(|(_, range)| self.linked.insert(range.start))?;
-        let name = if member.is_empty() { self.name.clone() } else { format!("{}({member})", self.name) };
-        Some((name, self.file[range.clone()].into(), self.is_toolchain))
+        linker.finish_with(false)
     }
 }

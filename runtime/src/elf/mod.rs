@@ -1,23 +1,32 @@
 //! From ELF files to bytes at addresses: reading objects, resolving symbols, relocating, and finding source lines.
 
+mod archive;
 mod arm;
 mod compatibility;
+mod constructors;
+mod dead_code;
 mod debug;
 mod executable;
 mod image;
+mod import;
 mod linker;
 mod object;
+mod patch;
 mod program;
+mod prototype;
 mod relocation;
 mod riscv;
+mod riscv_padding;
 mod summary;
 mod unwind;
 mod writer;
 
 pub use debug::ProfileLine;
 pub(crate) use executable::Executable;
-pub(crate) use image::{Image, Import};
+pub(crate) use image::{Image, Name};
+pub(crate) use import::Import;
 pub use linker::Linker;
 pub use program::{Program, ProgramFile};
+pub use prototype::Passed;
 pub use summary::ObjectSummary;
 pub(crate) use {debug::profile, unwind::call_before, unwind::locate_fault};

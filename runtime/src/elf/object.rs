@@ -1,15 +1,22 @@
 //! Reads a relocatable ELF object into checked, owned parts.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use goblin::elf::section_header::*;
 use goblin::elf::{Elf, sym};
+use microrig_sim::support::FileKind;
 
+use super::constructors::Table;
 use crate::{Error, Section};
 
 /// No section of ours needs more, and a larger alignment is a damaged file.
-const MAX_ALIGNMENT: u64 = 1 << 16;
+pub(super) const MAX_ALIGNMENT: u64 = 1 << 16;
+const GRP_COMDAT: u32 = 1;
+
+/// For each global symbol, its object and its index there.
+pub(super) type Definitions = BTreeMap<String, (usize, usize)>;
 
 /// What becomes of an ELF section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +24,8 @@ pub(super) enum Role {
     Loaded(Section),
     /// Kept on the host, for source lines and backtraces.
     Debug,
+    /// It would be loaded, but another object has the same, or it needs a symbol that nothing defines.
+    Discarded,
     Ignored,
 }
 
@@ -37,7 +46,33 @@ pub(super) struct Part {
     pub alignment: u64,
     /// Where its contents are in the file; empty if they are all zeros.
     pub contents: Range<usize>,
+    /// Its contents instead, if the linker has changed them.
+    pub rewritten: Option<Vec<u8>>,
     pub relocations: Vec<Relocation>,
+    /// What table of constructors it is, if it is one that must be run.
+    pub constructors: Option<Table>,
+}
+
+impl Part {
+    fn new(name: &str, role: Role, bytes: u64, alignment: u64, contents: Range<usize>) -> Self {
+        let (name, alignment) = (name.into(), alignment.max(1));
+        Self { name, role, bytes, alignment, contents, rewritten: None, relocations: Vec::new(), constructors: None }
+    }
+
+    /// The index of each symbol that it needs once it is loaded.
+    pub fn used_symbols(&self) -> impl Iterator<Item = usize> {
+        let relocations = if matches!(self.role, Role::Loaded(_)) { &self.relocations[..] } else { &[] };
+        // Relocation 0 does nothing on either architecture.
+        let used = relocations.iter().filter(|relocation| relocation.kind != 0 && relocation.symbol != 0);
+        used.map(|relocation| relocation.symbol)
+    }
+}
+
+/// Parts of which a program keeps only the first copy, such as those of a C++ template or inline function.
+#[derive(Debug)]
+pub(super) struct ComdatGroup {
+    pub signature: String,
+    pub parts: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +110,7 @@ pub(super) struct Object {
     pub is_library: bool,
     pub parts: Vec<Part>,
     pub symbols: Vec<Symbol>,
+    pub groups: Vec<ComdatGroup>,
 }
 
 pub(super) fn damaged(name: &str, cause: impl std::fmt::Display) -> Error {
@@ -87,7 +123,7 @@ pub(super) fn parse_elf<'a>(name: &str, file: &'a [u8]) -> Result<Elf<'a>, Error
         [0x7f, b'E', b'L', b'F', ..] => return Elf::parse(file).map_err(|error| damaged(name, error)),
         [] => "the file is empty; build it again".into(),
         [b'B', b'C', 0xc0, 0xde, ..] => "this is LLVM bitcode; build it without -flto".into(),
-        _ => match microrig_sim::FileKind::of(file).filter(|kind| *kind != microrig_sim::FileKind::Code) {
+        _ => match FileKind::of(file).filter(|kind| *kind != FileKind::Code) {
             Some(kind) => kind.refusal("an ELF file", REMEDY),
             None => format!("this is not an ELF file; {REMEDY}"),
         },
@@ -129,14 +165,12 @@ impl Object {
         for header in &elf.section_headers {
             let part_name = elf.shdr_strtab.get_at(header.sh_name).unwrap_or_default();
             let (role, contents) = (role(part_name, header), contents(name, header, &file)?);
-            if header.sh_type == SHT_INIT_ARRAY && !is_library {
-                return Err(Error::file(
-                    name,
-                    "it has constructors, which a call does not run; link it and use `exec`",
-                ));
+            let mut part = Part::new(part_name, role, header.sh_size, header.sh_addralign, contents);
+            // Those of the toolchain's libraries only prepare for `exit`.
+            if !is_library {
+                part.constructors = Table::of(part_name, header);
             }
-            let (bytes, alignment) = (header.sh_size, header.sh_addralign.max(1));
-            parts.push(Part { name: part_name.into(), role, bytes, alignment, contents, relocations: Vec::new() });
+            parts.push(part);
         }
         if parts.iter().map(|part| part.contents.len()).sum::<usize>() > file.len() {
             return Err(damaged(name, "its sections overlap"));
@@ -144,7 +178,9 @@ impl Object {
         // Debug sections refer to each other, so one that is compressed makes the rest useless.
         let is_dwarf = |part: &Part| part.name.starts_with(".debug_") || part.name.starts_with(".zdebug_");
         if parts.iter().any(|part| is_dwarf(part) && part.role == Role::Ignored) {
-            parts.iter_mut().filter(|part| is_dwarf(part)).for_each(|part| part.role = Role::Ignored);
+            for part in parts.iter_mut().filter(|part| is_dwarf(part)) {
+                part.role = Role::Ignored;
+            }
         }
         let symbols = read_symbols(name, elf, &mut parts)?;
         if symbols.iter().any(|symbol| symbol.name == "__gnu_lto_slim") {
@@ -164,11 +200,32 @@ impl Object {
                 part.relocations.push(Relocation { offset, kind, symbol, addend });
             }
         }
+        let groups = read_groups(name, elf, &parts, &symbols, &file)?;
         let is_absurd =
             |part: &Part| part.bytes >= 1 << 32 || part.alignment > MAX_ALIGNMENT || !part.alignment.is_power_of_two();
         match parts.iter().find(|part| part.role != Role::Ignored && is_absurd(part)) {
             Some(part) => Err(damaged(name, format_args!("section {} has an absurd size or alignment", part.name))),
-            None => Ok(Self { name: name.into(), file, is_library, parts, symbols }),
+            None => Ok(Self { name: name.into(), file, is_library, parts, symbols, groups }),
+        }
+    }
+
+    pub fn contents<'a>(&'a self, part: &'a Part) -> &'a [u8] {
+        part.rewritten.as_deref().unwrap_or(&self.file[part.contents.clone()])
+    }
+
+    /// Drops its copies of the groups that are `known`. Their global symbols then refer to the copies that are kept.
+    pub fn discard_groups(&mut self, is_known: impl Fn(&str) -> bool) {
+        for group in self.groups.iter().filter(|group| is_known(&group.signature)) {
+            for &index in &group.parts {
+                if matches!(self.parts[index].role, Role::Loaded(_)) {
+                    self.parts[index].role = Role::Discarded;
+                }
+            }
+        }
+        for symbol in self.symbols.iter_mut().filter(|symbol| symbol.binding != Binding::Local) {
+            if matches!(symbol.definition, Definition::In(part) if self.parts[part].role == Role::Discarded) {
+                symbol.definition = Definition::Undefined;
+            }
         }
     }
 
@@ -180,13 +237,8 @@ impl Object {
 
     /// The undefined symbols that its loaded parts use, weak ones included.
     pub fn imports(&self) -> impl Iterator<Item = &Symbol> {
-        let loaded = self.parts.iter().filter(|part| matches!(part.role, Role::Loaded(_)));
-        // Relocation 0 does nothing on either architecture.
-        let used = loaded
-            .flat_map(|part| &part.relocations)
-            .filter(|relocation| relocation.kind != 0 && relocation.symbol != 0);
-        used.map(|relocation| &self.symbols[relocation.symbol])
-            .filter(|symbol| symbol.definition == Definition::Undefined)
+        let used = self.parts.iter().flat_map(Part::used_symbols).map(|index| &self.symbols[index]);
+        used.filter(|symbol| symbol.definition == Definition::Undefined)
     }
 }
 
@@ -205,9 +257,8 @@ fn read_symbols(name: &str, elf: &Elf, parts: &mut Vec<Part>) -> Result<Vec<Symb
             SHN_UNDEF => Definition::Undefined,
             SHN_ABS => Definition::Absolute,
             SHN_COMMON => {
-                let (role, alignment) = (Role::Loaded(Section::Bss), std::mem::take(&mut value).max(1));
-                let (name, bytes) = ("COMMON".into(), entry.st_size);
-                parts.push(Part { name, role, bytes, alignment, contents: 0..0, relocations: Vec::new() });
+                let alignment = std::mem::take(&mut value);
+                parts.push(Part::new("COMMON", Role::Loaded(Section::Bss), entry.st_size, alignment, 0..0));
                 binding = Binding::Common;
                 Definition::In(parts.len() - 1)
             }
@@ -224,4 +275,32 @@ fn read_symbols(name: &str, elf: &Elf, parts: &mut Vec<Part>) -> Result<Vec<Symb
         })
     };
     elf.syms.iter().map(read).collect()
+}
+
+fn read_groups(
+    name: &str,
+    elf: &Elf,
+    parts: &[Part],
+    symbols: &[Symbol],
+    file: &[u8],
+) -> Result<Vec<ComdatGroup>, Error> {
+    let mut groups = Vec::new();
+    for (header, part) in elf.section_headers.iter().zip(parts).filter(|(header, _)| header.sh_type == SHT_GROUP) {
+        let mut words = file[part.contents.clone()].as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
+        if words.next().is_none_or(|flags| flags & GRP_COMDAT == 0) {
+            continue;
+        }
+        let members: Vec<_> = words.map(|index| index as usize).collect();
+        let symbol = symbols.get(header.sh_info as usize);
+        let (Some(symbol), true) = (symbol, members.iter().all(|index| *index < parts.len())) else {
+            return Err(damaged(name, "a section group is out of range"));
+        };
+        let signature = match symbol.definition {
+            // A section's own symbol goes by the section's name.
+            Definition::In(part) if symbol.name.is_empty() => &parts[part].name,
+            _ => &symbol.name,
+        };
+        groups.push(ComdatGroup { signature: signature.clone(), parts: members });
+    }
+    Ok(groups)
 }

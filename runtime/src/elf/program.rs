@@ -2,24 +2,31 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use microrig_sim::{Arch, Board, Target};
 
 use super::image::{DebugSections, Name, Segment};
-use super::object::{Binding, Definition, Object, Role};
-use super::relocation::Patch;
-use super::{Executable, Image, Import, Linker, riscv};
+use super::object::{Binding, Definition, Definitions, Object, Part, Role};
+use super::patch::Patch;
+use super::prototype::{Passed, Prototype};
+use super::{Executable, Image, Import, riscv};
 use crate::{Error, Section, SectionBytes};
 
 /// A trap instruction, padded.
 const STUB_BYTES: u64 = 4;
+/// Where debug information puts the parts that are discarded. No board has code there.
+const DISCARDED_ADDRESS: u64 = 0xff00_0000;
+/// Where a program is put when it is only to be read.
+const READING_ADDRESS: u64 = 0x1000_0000;
 
 /// Code and data that a session can load. It is cheap to clone, and can be shared between threads.
 #[derive(Clone, Debug)]
 pub struct Program {
     target: Target,
     form: Form,
+    /// Those that have been looked for, by function. Fuzzing calls one function many times.
+    prototypes: Arc<Mutex<BTreeMap<String, Option<Prototype>>>>,
 }
 
 /// One of the objects of a program, or all of a linked one.
@@ -44,7 +51,7 @@ enum Form {
 struct Objects {
     target: Target,
     objects: Vec<Object>,
-    defined: BTreeMap<String, (usize, usize)>,
+    defined: Definitions,
     /// For each part of each object, its offset in its section.
     offsets: Vec<Vec<u64>>,
     /// The offset in text of each import's trap.
@@ -53,14 +60,15 @@ struct Objects {
     pointers: BTreeMap<Import, u64>,
     sizes: SectionBytes,
     alignments: SectionBytes,
+    notes: Vec<String>,
 }
 
 impl Program {
     pub(super) fn linked(target: Target, executable: Executable) -> Self {
-        Self { target, form: Form::Linked(Arc::new(executable)) }
+        Self { target, form: Form::Linked(Arc::new(executable)), prototypes: Arc::default() }
     }
 
-    pub(super) fn relocatable(target: Target, objects: Vec<Object>, defined: BTreeMap<String, (usize, usize)>) -> Self {
+    pub(super) fn relocatable(target: Target, objects: Vec<Object>, defined: Definitions, notes: Vec<String>) -> Self {
         let (mut sizes, mut alignments) = (SectionBytes::default(), SectionBytes::default());
         let mut debug_sizes = BTreeMap::new();
         let mut append = |section: Section, bytes: u64, alignment: u64| {
@@ -70,33 +78,33 @@ impl Program {
         };
         let mut offsets = Vec::new();
         for object in &objects {
-            let place = |part: &super::object::Part| match part.role {
+            let place = |part: &Part| match part.role {
                 Role::Loaded(section) => append(section, part.bytes, part.alignment),
                 Role::Debug => {
                     let size = debug_sizes.entry(part.name.clone()).or_insert(0);
                     std::mem::replace(size, *size + part.bytes)
                 }
+                Role::Discarded => DISCARDED_ADDRESS,
                 Role::Ignored => 0,
             };
             offsets.push(object.parts.iter().map(place).collect());
         }
         let used: BTreeSet<&str> = objects.iter().flat_map(Object::imports).map(|symbol| &*symbol.name).collect();
-        let is_missing = |name: &str| used.contains(name) && !defined.contains_key(name);
-        let (mut stubs, mut pointers) = (BTreeMap::new(), BTreeMap::new());
-        for import in Import::ALL {
-            let pointer = import.pointer_name();
-            if pointer.as_deref().is_some_and(is_missing) {
-                pointers
-                    .insert(import, append(Section::Rodata, target.word_bytes() as u64, target.word_bytes() as u64));
+        let missing = used.iter().filter(|name| !defined.contains_key(**name));
+        let mut imports: BTreeSet<_> = missing.filter_map(|name| Import::named(name)).collect();
+        let mut pointers = BTreeMap::new();
+        let word_bytes = target.word_bytes() as u64;
+        for (name, import) in Import::POINTERS {
+            if used.contains(name) || defined.contains_key(name) {
+                imports.insert(import);
             }
-            if is_missing(import.name())
-                || pointer.is_some_and(|name| used.contains(&*name) || defined.contains_key(&name))
-            {
-                stubs.insert(import, append(Section::Text, STUB_BYTES, STUB_BYTES));
+            if used.contains(name) && !defined.contains_key(name) {
+                pointers.insert(import, append(Section::Rodata, word_bytes, word_bytes));
             }
         }
-        let objects = Objects { target, objects, defined, offsets, stubs, pointers, sizes, alignments };
-        Self { target, form: Form::Relocatable(Arc::new(objects)) }
+        let stubs = imports.into_iter().map(|import| (import, append(Section::Text, STUB_BYTES, STUB_BYTES))).collect();
+        let objects = Objects { target, objects, defined, offsets, stubs, pointers, sizes, alignments, notes };
+        Self { target, form: Form::Relocatable(Arc::new(objects)), prototypes: Arc::default() }
     }
 
     /// What it was linked for.
@@ -118,6 +126,31 @@ impl Program {
         linked.defined.get(name).map(|&(object, symbol)| linked.objects[object].symbols[symbol].bytes)
     }
 
+    /// What a linker would warn of, such as objects that disagree on the size of an enum.
+    pub fn notes(&self) -> &[String] {
+        match &self.form {
+            Form::Relocatable(objects) => &objects.notes,
+            Form::Linked(_) => &[],
+        }
+    }
+
+    /// Holds the arguments of a plain C call to the function's prototype, if the debug information has one. Gives notes
+    /// on those that the function can take though they look wrong.
+    #[doc(hidden)]
+    pub fn check_arguments(&self, function: &str, arguments: &[Passed]) -> Result<Vec<String>, Error> {
+        let mut prototypes = self.prototypes.lock().unwrap_or_else(PoisonError::into_inner);
+        let prototype = prototypes.entry(function.into()).or_insert_with(|| {
+            // Whatever fails here fails again when the function is loaded, and is reported then.
+            let image = match &self.form {
+                Form::Relocatable(objects) => objects.image(objects.bases_for_reading()?, BTreeMap::new(), &[]),
+                Form::Linked(executable) => executable.image(self.target),
+            };
+            Prototype::find(&image, &image.function(function).ok()?.name)
+        });
+        let word_bytes = self.target.word_bytes() as u64;
+        prototype.as_ref().map_or(Ok(Vec::new()), |prototype| prototype.check(function, arguments, word_bytes))
+    }
+
     /// The files that it was linked from, with only the members of archives that it uses.
     #[doc(hidden)]
     pub fn files(&self) -> Vec<ProgramFile> {
@@ -132,14 +165,6 @@ impl Program {
             }
             Form::Linked(executable) => vec![file(&executable.name, false, &executable.file)],
         }
-    }
-
-    /// The same program again, with the same layout, from its [`files`](Self::files).
-    #[doc(hidden)]
-    pub fn from_files(target: Target, files: impl IntoIterator<Item = ProgramFile>) -> Result<Self, Error> {
-        let mut linker = Linker::new(target);
-        files.into_iter().try_for_each(|file| linker.add_object(&file.name, file.bytes, file.is_library))?;
-        linker.finish()
     }
 
     /// The name and bytes of each object that came from the toolchain's libraries.
@@ -184,6 +209,15 @@ impl Program {
         }
     }
 
+    /// The program at some addresses, for what is the same at any.
+    pub(crate) fn place_for_reading(&self) -> Result<(Image, Vec<Segment>), Error> {
+        let bases = match &self.form {
+            Form::Relocatable(objects) => objects.bases_for_reading(),
+            Form::Linked(_) => Some(SectionBytes::default()),
+        };
+        self.place(bases.ok_or_else(|| Error::Usage("the program is too large".into()))?)
+    }
+
     /// The program with each section's block at the given address, and the bytes to write.
     pub(crate) fn place(&self, bases: SectionBytes) -> Result<(Image, Vec<Segment>), Error> {
         match &self.form {
@@ -198,6 +232,16 @@ impl Objects {
         u64::from(self.target.arch() == Arch::Arm)
     }
 
+    fn bases_for_reading(&self) -> Option<SectionBytes> {
+        let mut bases = SectionBytes::default();
+        let mut end = READING_ADDRESS;
+        for section in Section::PROGRAM {
+            bases[section] = end.next_multiple_of(self.alignments[section].max(1));
+            end = bases[section] + self.sizes[section];
+        }
+        if end <= i32::MAX as u64 { Some(bases) } else { None }
+    }
+
     fn part_address(&self, bases: &SectionBytes, object: usize, part: usize) -> u64 {
         let base = if let Role::Loaded(section) = self.objects[object].parts[part].role { bases[section] } else { 0 };
         base + self.offsets[object][part]
@@ -206,21 +250,17 @@ impl Objects {
     /// A symbol's value, or `None` if it is weak and undefined.
     fn value(&self, bases: &SectionBytes, object: usize, index: usize) -> Option<u64> {
         let named = &self.objects[object].symbols[index];
-        let global = self.defined.get(&named.name).filter(|_| named.binding != Binding::Local);
+        let global = if named.binding == Binding::Local { None } else { self.defined.get(&named.name) };
         let (object, index) = global.copied().unwrap_or((object, index));
         let symbol = &self.objects[object].symbols[index];
         match symbol.definition {
             Definition::Absolute => Some(symbol.value),
             Definition::In(part) => Some(self.part_address(bases, object, part).wrapping_add(symbol.value)),
             Definition::Undefined if index == 0 => Some(0),
-            Definition::Undefined => Import::ALL.into_iter().find_map(|import| {
-                if import.name() == symbol.name {
-                    Some((bases[Section::Text] + self.stubs.get(&import)?) | self.thumb_bit())
-                } else {
-                    let is_pointer = import.pointer_name().is_some_and(|name| name == symbol.name);
-                    self.pointers.get(&import).filter(|_| is_pointer).map(|offset| bases[Section::Rodata] + offset)
-                }
-            }),
+            Definition::Undefined => match Import::named(&symbol.name) {
+                Some(import) => Some((bases[Section::Text] + self.stubs.get(&import)?) | self.thumb_bit()),
+                None => Some(bases[Section::Rodata] + self.pointers.get(&Import::behind_pointer(&symbol.name)?)?),
+            },
         }
     }
 
@@ -228,7 +268,8 @@ impl Objects {
     fn relocate(&self, bases: &SectionBytes, (object, index): (usize, usize), output: &mut [u8]) -> Result<(), Error> {
         let owner = &self.objects[object];
         let (part, start) = (&owner.parts[index], self.part_address(bases, object, index));
-        output[..part.contents.len()].copy_from_slice(&owner.file[part.contents.clone()]);
+        let contents = owner.contents(part);
+        output[..contents.len()].copy_from_slice(contents);
         let mut high_parts = riscv::HighParts::new();
         // RISC-V's low parts refer to a high part, which may come later in the list.
         let is_low = |kind| self.target.arch() == Arch::RiscV && riscv::is_low_part(kind);
@@ -250,7 +291,7 @@ impl Objects {
         Ok(())
     }
 
-    fn parts(&self) -> impl Iterator<Item = ((usize, usize), &super::object::Part)> {
+    fn parts(&self) -> impl Iterator<Item = ((usize, usize), &Part)> {
         let objects = self.objects.iter().enumerate();
         objects.flat_map(|(object, owner)| {
             owner.parts.iter().enumerate().map(move |(index, part)| ((object, index), part))
@@ -261,17 +302,23 @@ impl Objects {
         let blank =
             |section| Segment { section, address: bases[section], bytes: vec![0; self.sizes[section] as usize] };
         let mut segments = Vec::from(Section::PROGRAM.map(blank));
+        let mut tables = Vec::new();
         for (place, part) in self.parts() {
             if let Role::Loaded(section) = part.role {
                 let offset = self.offsets[place.0][place.1] as usize;
-                self.relocate(&bases, place, &mut segments[section as usize].bytes[offset..][..part.bytes as usize])?;
+                let output = &mut segments[section as usize].bytes[offset..][..part.bytes as usize];
+                self.relocate(&bases, place, output)?;
+                if let Some(table) = part.constructors {
+                    tables.push((table, table.functions(output, self.target.word_bytes())));
+                }
             }
         }
         let mut traps = BTreeMap::new();
         for (&import, &offset) in &self.stubs {
             let stub = bases[Section::Text] + offset;
             traps.insert(stub, import);
-            let variable = import.pointer_name().and_then(|name| self.defined.get(&name));
+            let variable =
+                Import::POINTERS.iter().find(|(_, own)| *own == import).and_then(|(name, _)| self.defined.get(*name));
             let pointer = match variable {
                 Some(&(object, index)) => self.value(&bases, object, index),
                 None => self.pointers.get(&import).map(|offset| bases[Section::Rodata] + offset),
@@ -279,13 +326,22 @@ impl Objects {
             let target = (stub | self.thumb_bit()).to_le_bytes();
             for segment in &mut segments {
                 segment.patch(stub, &self.target.trap_instruction());
-                pointer.inspect(|pointer| segment.patch(*pointer, &target[..self.target.word_bytes()]));
+                if let Some(pointer) = pointer {
+                    segment.patch(pointer, &target[..self.target.word_bytes()]);
+                }
             }
         }
         segments.retain(|segment| !segment.bytes.is_empty());
+        let mut image = self.image(bases, traps, &segments);
+        tables.sort_by_key(|(table, _)| *table);
+        image.constructors = tables.into_iter().flat_map(|(_, functions)| functions).collect();
+        Ok((image, segments))
+    }
+
+    fn image(self: &Arc<Self>, bases: SectionBytes, traps: BTreeMap<u64, Import>, segments: &[Segment]) -> Image {
         let objects = self.clone();
         let debug = Box::new(move || objects.debug_sections(&bases));
-        Ok((Image::new(self.target, self.names(&bases), traps, &segments, debug), segments))
+        Image::new(self.target, self.names(&bases), traps, segments, debug)
     }
 
     fn names(&self, bases: &SectionBytes) -> Vec<Name> {

@@ -1,10 +1,10 @@
-//! RISC-V's relocations. Nothing is relaxed, so code keeps the size that it has in its object.
+//! RISC-V's relocations. No call or load is relaxed, and padding has been cut before these are applied.
 
 use std::collections::BTreeMap;
 
 use goblin::elf::reloc::*;
 
-use super::relocation::{Patch, Unpatchable, fitting, scatter};
+use super::patch::{Patch, Unpatchable, fitting, scatter};
 
 const SET_ULEB128: u32 = 60;
 const SUB_ULEB128: u32 = 61;

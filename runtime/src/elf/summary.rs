@@ -7,7 +7,7 @@ use goblin::elf::sym;
 use serde::Serialize;
 
 use super::object::{Role, parse_elf, role};
-use super::{compatibility, linker};
+use super::{archive, compatibility};
 use crate::{Error, SectionBytes};
 
 /// What an object or linked program holds.
@@ -42,7 +42,7 @@ impl ObjectSummary {
         if !file.starts_with(b"!<") {
             return Ok(vec![Self::of_one(name, file)?]);
         }
-        let members = linker::members(name, file)?.into_iter();
+        let members = archive::members(name, file)?.into_iter();
         members.map(|(member, range)| Self::of_one(&format!("{name}({member})"), &file[range])).collect()
     }
 

@@ -69,9 +69,10 @@ pub(crate) fn call_before(device: &mut dyn Device, return_address: u64) -> Optio
             (word & 0x77 == 0x67 && word & 0xf80 != 0, is_short, None)
         }
     };
-    match is_whole && is_long {
-        true => Some(CallSite { address: start, callee }),
-        false => is_short.then_some(CallSite { address: end - 2, callee: None }),
+    if is_whole && is_long {
+        Some(CallSite { address: start, callee })
+    } else {
+        is_short.then_some(CallSite { address: end - 2, callee: None })
     }
 }
 
@@ -109,7 +110,9 @@ impl<'a> Walk<'a> {
     fn places(&mut self, pc: u64) -> Vec<u64> {
         let mut places = vec![pc];
         let mut caller = self.first_caller(pc);
-        while let Some(registers) = caller.filter(|_| places.len() < MAX_CALLS) {
+        while let Some(registers) = caller
+            && places.len() < MAX_CALLS
+        {
             let Some(call) = self.call_site(&registers) else { break };
             places.push(call.address);
             caller = self.unwind(call.address, &registers).filter(|next| *next != registers);

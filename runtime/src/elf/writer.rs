@@ -18,7 +18,9 @@ struct Part<'a> {
 
 /// Appends little-endian numbers, each with its size.
 fn put(output: &mut Vec<u8>, fields: &[(u64, usize)]) {
-    fields.iter().for_each(|(value, size)| output.extend(&value.to_le_bytes()[..*size]));
+    for (value, size) in fields {
+        output.extend(&value.to_le_bytes()[..*size]);
+    }
 }
 
 /// Appends a name to a string table, and gives its offset.
@@ -90,7 +92,9 @@ impl Image {
             put(&mut file, &[(size, word), (link, 4), (first_global, 4), (1, word), (each, word)]);
             offset += size;
         }
-        parts.iter().for_each(|part| file.extend(part.contents));
+        for part in &parts {
+            file.extend(part.contents);
+        }
         file
     }
 }

@@ -1,11 +1,9 @@
 //! One step of a model on buffers that are spread out between guards.
 
-use microrig_sim::FaultKind;
-
 use super::{Executor, GUARDED_FILL};
-use crate::manifest::{Buffer, Step};
-use crate::session::{Edge, Fill};
-use crate::{Abi, Arg, Array, CallError, Error, Fault, Tensor};
+use crate::books::Home;
+use crate::manifest::Buffer;
+use crate::{Abi, Arg, Array, CallError, Error, Tensor};
 
 impl Executor {
     /// Runs one step on these values of its inputs, each buffer between guards, and gives its outputs. The
@@ -18,72 +16,34 @@ impl Executor {
                 Error::Usage(format!("step {index} needs a function, and a value for each of its inputs")).into()
             );
         };
-        let run = |edge| self.run_between_guards(step, function, inputs, (!thorough).then_some(GUARDED_FILL), edge);
-        // Kernels read their scratch far more often than anything else.
-        let busy = if step.scratch.is_empty() { step.buffers().collect() } else { step.scratch.clone() };
-        let sizes = busy.iter().map(|buffer| self.manifest().buffers[*buffer].tensor_type.bytes() as u64);
-        if thorough || !self.session.gains_by_edges(sizes)? {
-            return run(None);
-        }
-        // A run at one edge may pass the first wrong access, so only exact guards can tell which that is.
-        match run(Some(Edge::Start)).and_then(|first| Ok((first, run(Some(Edge::End))?))) {
-            Ok((first, second)) if first == second => Ok(first),
-            Ok(_) => run(None),
-            Err(CallError::Fault(fault)) => run(None).and(Err(CallError::Fault(fault))),
-            Err(error) => Err(error),
-        }
-    }
-
-    fn run_between_guards(
-        &self,
-        step: &Step,
-        function: &str,
-        inputs: &[Array],
-        fill: Option<Fill>,
-        edge: Option<Edge>,
-    ) -> Result<Vec<Array>, CallError> {
         let buffers = &self.manifest().buffers;
         let allocate = |buffer: usize| {
             let Buffer { name, tensor_type, .. } = &buffers[buffer];
-            match edge {
-                Some(edge) => self.session.allocate_at(edge, name, tensor_type),
-                None => self.session.allocate(name, tensor_type, None),
-            }
+            self.session.allocate(name, tensor_type, Home::Nowhere)
         };
-        let mut tensors: Vec<Tensor> = Vec::new();
+        let mut operands = Vec::new();
         for (&buffer, value) in step.inputs.iter().zip(inputs) {
-            tensors.push(allocate(buffer)?);
-            tensors[tensors.len() - 1].write(value)?;
+            let tensor = allocate(buffer)?;
+            tensor.write(value)?;
+            operands.push(tensor);
         }
-        let mut arguments: Vec<_> = tensors.iter().map(Arg::input).collect();
+        let mut results = Vec::new();
         for &buffer in &step.outputs {
             // A step that runs in place gets its input's memory as its output.
-            let shared = step.inputs.iter().position(|input| Some(*input) == buffers[buffer].alias_of);
-            let Buffer { name, tensor_type, .. } = &buffers[buffer];
-            let shared = shared.filter(|input| tensors[*input].tensor_type().bytes() >= tensor_type.bytes());
-            tensors
-                .push(shared.map_or_else(|| allocate(buffer), |input| Ok(tensors[input].view(name, 0, tensor_type)))?);
-            arguments.push(Arg::output(&tensors[tensors.len() - 1]));
+            let Buffer { name, tensor_type, alias_of, .. } = &buffers[buffer];
+            let shared = step.inputs.iter().position(|input| Some(*input) == *alias_of).map(|input| &operands[input]);
+            results.push(match shared {
+                Some(input) if input.tensor_type().bytes() >= tensor_type.bytes() => input.view(name, 0, tensor_type),
+                _ => allocate(buffer)?,
+            });
         }
+        let mut arguments: Vec<_> = operands.iter().map(Arg::input).chain(results.iter().map(Arg::output)).collect();
         for &buffer in &step.scratch {
             arguments.push(Arg::Scratch(allocate(buffer)?));
         }
+        let fill = if thorough { None } else { Some(GUARDED_FILL) };
         let outcome = self.code.function(function)?.call_filled(Abi::C, &arguments, fill);
-        outcome.map_err(|error| self.in_step(error.map_fault(|fault| self.blame_output(step, fault)), Some(step)))?;
-        Ok(tensors[inputs.len()..].iter().map(Tensor::read).collect::<Result<_, _>>()?)
-    }
-
-    /// In a step that works in place, a block has its input's name, but a write beside it overran the output.
-    fn blame_output(&self, step: &Step, fault: &mut Fault) {
-        let buffers = &self.manifest().buffers;
-        for output in step.outputs.iter().map(|output| &buffers[*output]) {
-            let input = output.alias_of.map(|input| &buffers[input].name);
-            if let Some(input) = input.filter(|input| fault.buffer.as_ref() == Some(input))
-                && fault.kind == FaultKind::OutOfBoundsWrite
-            {
-                fault.message = fault.message.replace(&format!("`{input}`"), &format!("`{}`", output.name));
-                fault.buffer = Some(output.name.clone());
-            }
-        }
+        outcome.map_err(|error| self.in_step(error, Some(step)))?;
+        Ok(results.iter().map(Tensor::read).collect::<Result<_, _>>()?)
     }
 }

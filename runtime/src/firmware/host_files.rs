@@ -79,6 +79,7 @@ impl HostFiles {
         let opened = match name {
             _ if kind > 2 || self.open.len() >= MAX_OPEN_FILES => Err(io::ErrorKind::InvalidInput.into()),
             ":tt" => Ok(Open::Console([Stream::Input, Stream::Output, Stream::Errors][kind as usize])),
+            ":semihosting-features" if kind > 0 || is_both_ways => Err(io::ErrorKind::PermissionDenied.into()),
             ":semihosting-features" => Ok(Open::Features(Cursor::new(FEATURES))),
             _ => self.resolve(name).and_then(|path| {
                 let mut options = OpenOptions::new();
@@ -98,11 +99,17 @@ impl HostFiles {
     }
 
     pub fn close(&mut self, handle: u64) -> Option<u64> {
-        self.with(handle, |_| Some(Ok(0))).inspect(|_| drop(self.open.remove(&handle)))
+        self.with(handle, |_| Some(Ok(())))?;
+        self.open.remove(&handle);
+        Some(0)
     }
 
     pub fn stream(&self, handle: u64) -> Option<Stream> {
         if let Some(Open::Console(stream)) = self.open.get(&handle) { Some(*stream) } else { None }
+    }
+
+    pub fn is_terminal(&mut self, handle: u64) -> Option<bool> {
+        self.with(handle, |open| Some(Ok(matches!(open, Open::Console(_)))))
     }
 
     pub fn write(&mut self, handle: u64, bytes: &[u8]) -> Option<()> {

@@ -11,9 +11,12 @@ use microrig_sim::{Arch, Board, Counts, CpuFault, Device, FaultKind, Permission,
 
 pub use self::semihosting::Host;
 use self::semihosting::{Reply, Semihosting};
+use crate::call::{limit_fault, run_in_slices};
 use crate::elf::{self, Executable, Image};
-use crate::session::{limit_fault, run_in_slices};
-use crate::{Error, Fault, ProfileLine, Section, SectionBytes, files};
+use crate::heap_meter::HeapMeter;
+use crate::instruments::Instruments;
+use crate::layout::first_argument_register;
+use crate::{Error, Fault, ProfileLine, Section, SectionBytes, files, symbol};
 
 /// The names that linker scripts give to the end of the variables.
 const ENDS_OF_VARIABLES: [&str; 4] = ["__bss_end__", "_ebss", "__bss_end", "_end"];
@@ -33,7 +36,7 @@ pub struct FirmwareExit {
     pub status: Result<i32, Box<Fault>>,
     /// The work that it did.
     pub counts: Counts,
-    /// The size of its sections, and its peak stack.
+    /// The size of its sections, and the peaks of its stack and of its heap.
     pub sections: SectionBytes,
 }
 
@@ -52,11 +55,29 @@ impl Firmware {
 
     /// Runs the program on a fresh simulator, or a device with one behind it, until it exits or faults.
     pub fn run(&self, device: &mut dyn Device, host: Host) -> Result<FirmwareExit, Error> {
-        let stack = self.boot(simulator(device)?)?;
-        let (limit, progress) = (host.max_instructions, host.progress.clone());
-        let mut semihosting = Semihosting::new(host, &self.executable.name, stack)?;
-        let status = loop {
-            let stop = run_in_slices(device, limit, progress.as_ref())?;
+        let free_memory = self.boot(simulator(device)?)?;
+        let mut heap_meter = HeapMeter::start(device, &self.image);
+        let status = self.run_to_end(device, &mut heap_meter, host, free_memory);
+        let mut sections = self.executable.sizes;
+        sections[Section::Heap] = heap_meter.peak_bytes();
+        sections[Section::Stack] = simulator(device)?.peak_stack_bytes();
+        heap_meter.end(device);
+        Ok(FirmwareExit { status: status?, counts: simulator(device)?.counts(), sections })
+    }
+
+    /// Gives the exit code, or the fault.
+    fn run_to_end(
+        &self,
+        device: &mut dyn Device,
+        heap_meter: &mut HeapMeter,
+        host: Host,
+        free_memory: Range<u64>,
+    ) -> Result<Result<i32, Box<Fault>>, Error> {
+        let limit = host.max_instructions;
+        let progress = host.progress.clone();
+        let mut semihosting = Semihosting::new(host, &self.executable.name, free_memory)?;
+        loop {
+            let stop = run_in_slices(device, heap_meter, limit, progress.as_ref())?;
             let pc = device.register(Register::Pc)?;
             let cause = match stop {
                 Stop::Fault(fault) => fault,
@@ -67,30 +88,30 @@ impl Firmware {
                     "the reset handler returned, and has nowhere to return to; end the program with exit()",
                 ),
                 Stop::Returned => {
-                    break Ok(device.register(Register::General(semihosting.result_register(device)))? as i32);
+                    let result = Register::General(first_argument_register(self.board.target()));
+                    return Ok(Ok(device.register(result)? as i32));
                 }
                 _ => match semihosting.serve(simulator(device)?)? {
                     Reply::Resume => continue,
-                    Reply::Exit(code) => break Ok(code),
+                    Reply::Exit(code) => return Ok(Ok(code)),
                     Reply::Unusable(problem) => return Err(Error::file(&self.executable.name, problem)),
                     Reply::Fault(kind, message) => CpuFault::new(kind, pc, message),
                 },
             };
-            let mut fault = Fault {
-                pc: Some(pc),
-                address: cause.access.map(|access| access.address),
-                ..Fault::new(cause.kind, cause.message)
-            };
-            let variable = fault.address.and_then(|address| self.image.name_at(address));
-            fault.buffer =
-                variable.filter(|_| fault.kind != FaultKind::UnmappedAccess).map(|variable| variable.name.clone());
-            elf::locate_fault(&mut fault, &[&self.image], device);
-            fault.quote_source(files::read_source);
-            break Err(Box::new(fault));
-        };
-        let mut sections = self.executable.sizes;
-        sections[Section::Stack] = simulator(device)?.peak_stack_bytes();
-        Ok(FirmwareExit { status, counts: simulator(device)?.counts(), sections })
+            return Ok(Err(Box::new(self.name_fault(device, cause, pc))));
+        }
+    }
+
+    fn name_fault(&self, device: &mut dyn Device, cause: CpuFault, pc: u64) -> Fault {
+        let address = cause.access.map(|access| access.address);
+        let mut fault = Fault { pc: Some(pc), address, ..Fault::new(cause.kind, cause.message) };
+        if fault.kind != FaultKind::UnmappedAccess {
+            let variable = address.and_then(|address| self.image.name_at(address));
+            fault.buffer = variable.map(|variable| symbol::readable(&variable.name));
+        }
+        elf::locate_fault(&mut fault, &[&self.image], device);
+        fault.quote_source(files::read_source);
+        fault
     }
 
     /// The work of a run by function and source line, the costliest first.
@@ -139,7 +160,9 @@ impl Firmware {
             self.executable.loads.iter().partition(|load| matches!(load.section, Section::Data | Section::Bss));
         // A toolchain's default script puts variables, and then the heap, straight after the code.
         let (flash, starts) = (self.board.flash().range(), variables.iter().map(|load| load.address));
-        if let Some(first) = starts.clone().min().filter(|_| starts.clone().all(|start| start < flash.end)) {
+        if let Some(first) = starts.clone().min()
+            && starts.clone().all(|start| start < flash.end)
+        {
             device.protect(first.max(flash.start)..flash.end, Permission::All)?;
         }
         // Code that start-up copies to RAM must stay writable.
@@ -151,8 +174,11 @@ impl Firmware {
 
     /// The initial stack pointer and the reset handler, if the image begins with an Arm vector table.
     fn vector_table(&self) -> Option<(u64, u64)> {
+        if self.board.target().arch() != Arch::Arm {
+            return None;
+        }
         let stored = self.executable.loads.iter().filter(|load| !load.stored_range().is_empty());
-        let first = stored.min_by_key(|load| load.stored_at).filter(|_| self.board.target().arch() == Arch::Arm)?;
+        let first = stored.min_by_key(|load| load.stored_at)?;
         let ([stack, reset], _) = self.executable.contents(first).as_chunks::<4>().0.split_first_chunk()?;
         let (stack, reset) = (u64::from(u32::from_le_bytes(*stack)) & !3, u64::from(u32::from_le_bytes(*reset)));
         let is_code = self
@@ -166,5 +192,5 @@ impl Firmware {
 }
 
 fn simulator(device: &mut dyn Device) -> Result<&mut Simulator, Error> {
-    device.simulator().ok_or_else(|| Error::Usage("whole programs run only on the simulator".into()))
+    device.simulator_for("whole programs run")
 }

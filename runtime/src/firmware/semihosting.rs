@@ -1,12 +1,13 @@
 //! Arm's semihosting calls, which RISC-V shares. Time is the device's own, so that runs repeat exactly.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 
 use microrig_sim::{Arch, Device, FaultKind, Register, Simulator};
 
 use super::host_files::{HostFiles, Stream};
+use crate::layout::first_argument_register;
 use crate::{DEFAULT_MAX_INSTRUCTIONS, Error, Progress};
 
 const OPEN: u64 = 0x01;
@@ -162,14 +163,13 @@ impl<'a> Semihosting<'a> {
         Ok(Self { files: HostFiles::new(host.folder.as_deref())?, host, command_line, free_memory })
     }
 
-    pub fn result_register(&self, device: &dyn Device) -> u8 {
-        if device.board().target().arch() == Arch::Arm { 0 } else { 10 }
-    }
-
     /// Serves the trap that the device has stopped at.
     pub fn serve(&mut self, device: &mut Simulator) -> Result<Reply, Error> {
-        let (pc, register) = (device.register(Register::Pc)?, self.result_register(device));
-        let (start, marker) = if register == 0 { (pc, &ARM_CALL[..]) } else { (pc.wrapping_sub(4), &RISCV_CALL[..]) };
+        let target = device.board().target();
+        let pc = device.register(Register::Pc)?;
+        let register = first_argument_register(target);
+        let (start, marker) =
+            if target.arch() == Arch::Arm { (pc, &ARM_CALL[..]) } else { (pc.wrapping_sub(4), &RISCV_CALL[..]) };
         let mut code = vec![0; marker.len()];
         if device.read(start, &mut code).is_err() || code != marker {
             return Ok(Reply::Fault(
@@ -189,22 +189,30 @@ impl<'a> Semihosting<'a> {
         }
     }
 
-    fn print(&mut self, stream: Stream, bytes: &[u8]) -> bool {
+    /// Says whether the bytes were taken. Few programs look, so the run ends if they are lost; but a reader that has
+    /// gone away wants no more.
+    fn print(&mut self, stream: Stream, bytes: &[u8]) -> Result<bool, Reply> {
         let sink = if stream == Stream::Errors { &mut self.host.errors } else { &mut self.host.output };
-        sink.write_all(bytes).and_then(|()| sink.flush()).is_ok()
+        match sink.write_all(bytes).and_then(|()| sink.flush()) {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+            Err(error) => Err(Reply::Unusable(format!(
+                "its console's output cannot be written ({error}); make room for it, or send it elsewhere"
+            ))),
+        }
     }
 
     /// Gives the call's result, or what ends the program.
     fn operate(&mut self, operation: u64, guest: &mut Guest) -> Result<u64, Reply> {
         let (cycles, clock_hz) = (guest.device.counts().cycles, guest.device.board().clock_hz());
         Ok(match operation {
-            WRITE_CHARACTER => u64::from(!self.print(Stream::Output, &guest.read(guest.parameter, 1)?)),
+            WRITE_CHARACTER => u64::from(!self.print(Stream::Output, &guest.read(guest.parameter, 1)?)?),
             WRITE_STRING => {
                 let mut text = Vec::new();
                 while let [byte @ 1..=255] = guest.read(guest.parameter.wrapping_add(text.len() as u64), 1)?[..] {
                     text.push(byte);
                 }
-                u64::from(!self.print(Stream::Output, &text))
+                u64::from(!self.print(Stream::Output, &text)?)
             }
             READ_CHARACTER => {
                 let mut byte = [0];
@@ -254,7 +262,7 @@ impl<'a> Semihosting<'a> {
                 let [handle, buffer, length] = guest.words()?;
                 let bytes = guest.read(buffer, length)?;
                 let is_written = match self.files.stream(handle) {
-                    Some(stream) => self.print(stream, &bytes),
+                    Some(stream) => self.print(stream, &bytes)?,
                     None => self.files.write(handle, &bytes).is_some(),
                 };
                 Some(if is_written { 0 } else { length })
@@ -269,7 +277,7 @@ impl<'a> Semihosting<'a> {
                 guest.write(buffer, &bytes[..count.unwrap_or(0)])?;
                 Some(length - count.unwrap_or(0) as u64)
             }
-            IS_TERMINAL => Some(self.files.stream(guest.words::<1>()?[0]).is_some().into()),
+            IS_TERMINAL => self.files.is_terminal(guest.words::<1>()?[0]).map(u64::from),
             SEEK => {
                 let [handle, position] = guest.words()?;
                 self.files.seek(handle, position)

@@ -293,9 +293,10 @@ impl Manifest {
         if !self.states.iter().all(is_kept) || self.states.is_empty() != self.reset.is_none() {
             return Err("a state is not stored where it is read, or has no reset function".into());
         }
-        match self.inputs.iter().chain(&self.outputs).all(is_variable) && self.steps.iter().all(step_is_sound) {
-            true => Ok(()),
-            false => Err("it names a buffer that does not exist, or writes to a constant".into()),
+        if self.inputs.iter().chain(&self.outputs).all(is_variable) && self.steps.iter().all(step_is_sound) {
+            Ok(())
+        } else {
+            Err("it names a buffer that does not exist, or writes to a constant".into())
         }
     }
 }

@@ -14,7 +14,7 @@ use microrig_sim::Board;
 
 pub use self::gpu::{GpuKernel, GpuModule};
 use self::manifest::Manifest;
-use crate::{Error, Linker, Program, Section, SectionBytes, counted};
+use crate::{Error, Linker, Program, Section, SectionBytes};
 
 /// The folder of a module that holds the toolchain's helper objects.
 const SUPPORT: &str = "support/";
@@ -96,37 +96,27 @@ impl Module {
     /// Fails unless the module is built for this many cores. Its work is divided when it is compiled.
     pub fn check_cores(&self, cores: u32) -> Result<(), Error> {
         let Manifest { name, cores: own, .. } = self.manifest();
-        let (built, asked) = (counted((*own).into(), "core"), counted(cores.into(), "core"));
-        (cores == *own).then_some(()).ok_or_else(|| {
-            Error::Usage(format!(
-                "module `{name}` is built for {built}, and cannot run on {asked}; use --cores {own}, or build it from \
-                 its model with --cores {cores}"
-            ))
-        })
+        if cores != *own {
+            return Err(Error::WrongCores { module: name.clone(), built_for: *own, asked: cores });
+        }
+        Ok(())
     }
 
     /// Fails unless the board has the module's kind of core, enough of them, and the regions of its pools.
     pub fn check_board(&self, board: &Board) -> Result<(), Error> {
         let Manifest { name, board: own, target, pools, cores, .. } = self.manifest();
-        if *target == board.target() && *cores > board.cores() {
-            return Err(Error::Usage(format!(
-                "module `{name}` is built for {cores} cores, and {} has {}; use --board {own}, or build it again",
-                board.name(),
-                board.cores()
-            )));
-        }
-        if *target == board.target() {
-            let mut regions = pools.iter().filter_map(|pool| pool.region.as_ref());
-            return regions.find(|region| manifest::Pool::room(board, region).is_none()).map_or(Ok(()), |region| {
-                Err(Error::Usage(format!(
-                    "module `{name}` has a pool in RAM region `{region}`, which {} lacks; use --board {own}, or build it again",
-                    board.name()
-                )))
-            });
-        }
-        let (other, other_target) = (board.name(), board.target());
-        Err(Error::Usage(format!(
-            "module `{name}` is built for board {own}, a {target}, but {other} is a {other_target}; use --board {own}, or build it again"
-        )))
+        let other = board.name();
+        let mut regions = pools.iter().filter_map(|pool| pool.region.as_ref());
+        let mismatch = if *target != board.target() {
+            format!("is built for board {own}, a {target}, but {other} is a {}", board.target())
+        } else if *cores > board.cores() {
+            format!("is built for {cores} cores, and {other} has {}", board.cores())
+        } else if let Some(region) = regions.find(|region| manifest::Pool::room(board, region).is_none()) {
+            format!("has a pool in RAM region `{region}`, which {other} lacks")
+        } else {
+            return Ok(());
+        };
+        let problem = format!("module `{name}` {mismatch}; run it on board {own}, or build it again");
+        Err(Error::WrongBoard { problem, board: own.clone() })
     }
 }

@@ -4,12 +4,9 @@ use microrig_sim::{Arch, FixedCode};
 
 use super::Module;
 use super::manifest::Signature;
+use crate::Section;
 use crate::elf::Import;
 use crate::layout::stack_alignment;
-use crate::{Section, SectionBytes};
-
-/// Where the code is put to be read. Its stack is the same anywhere.
-const START: u64 = 0x1000_0000;
 
 impl Module {
     /// The most stack that its entry and reset functions can take, on all its cores together and whatever the
@@ -23,19 +20,13 @@ impl Module {
         if manifest.signature != Signature::Arena {
             return Err("microrig did not generate this code".into());
         }
-        let (mut bases, mut end) = (SectionBytes::default(), START);
-        for section in Section::PROGRAM {
-            let (bytes, alignment) = program.block(section).unwrap_or((0, 1));
-            bases[section] = end.next_multiple_of(alignment);
-            end = bases[section] + bytes;
-        }
-        if end > i32::MAX as u64 {
-            return Err("the program is too large".into());
-        }
-        let (image, segments) = program.place(bases).map_err(|error| error.to_string())?;
+        let (image, segments) = program.place_for_reading().map_err(|error| error.to_string())?;
         let fixed = segments.iter().filter(|segment| matches!(segment.section, Section::Text | Section::Rodata));
         let functions = image.names.iter().filter(|name| name.is_code);
-        let services = image.traps.iter().filter(|(_, import)| matches!(import, Import::CoreId | Import::Barrier));
+        let services = image
+            .traps
+            .iter()
+            .filter(|(_, import)| matches!(import, Import::CoreId | Import::Barrier | Import::StackSmashed));
         let code = FixedCode::new(
             image.target,
             fixed.map(|segment| (segment.address as u32, &segment.bytes[..])),

@@ -2,6 +2,7 @@
 
 mod connect;
 mod end;
+mod failure;
 mod queues;
 mod store;
 mod stream;
@@ -13,7 +14,8 @@ use std::collections::BTreeMap;
 use microrig_sim::Board;
 
 use self::end::End;
-pub use self::stream::{Item, Reader, StageFailure, Stream, StreamError, Writer};
+pub use self::failure::StageFailure;
+pub use self::stream::{Item, Reader, Stream, StreamError, Writer};
 pub use self::wiring::{Source, Wiring};
 use crate::{Error, Module};
 
@@ -57,12 +59,13 @@ pub struct Pipeline {
 /// A stage's name is also a folder's, and like a group's it ends at the first dot of a wire's end.
 fn check_plain(what: &str, name: &str) -> Result<(), Error> {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    match is_plain && (1..=MAX_NAME_BYTES).contains(&name.len()) && !RESERVED.contains(&name) {
-        true => Ok(()),
-        false => Err(Error::Usage(format!(
+    if is_plain && (1..=MAX_NAME_BYTES).contains(&name.len()) && !RESERVED.contains(&name) {
+        Ok(())
+    } else {
+        Err(Error::Usage(format!(
             "`{name}` cannot name a {what}; use up to {MAX_NAME_BYTES} letters, digits, `_` and `-`, but not `input`, \
              `output` or `parameter`"
-        ))),
+        )))
     }
 }
 
@@ -119,7 +122,9 @@ impl Pipeline {
     /// Moves every stage to a board of this kind.
     pub fn set_board(&mut self, board: &Board) -> Result<&mut Self, Error> {
         self.stages.iter().try_for_each(|stage| check_board(&stage.name, &stage.module, board))?;
-        self.stages.iter_mut().for_each(|stage| stage.board = board.clone());
+        for stage in &mut self.stages {
+            stage.board = board.clone();
+        }
         Ok(self)
     }
 

@@ -61,7 +61,9 @@ pub(super) struct Queues {
 impl Queues {
     fn offer(&mut self, value_of: impl Fn(Source) -> Option<Value>) {
         let inputs = self.stations.iter_mut().flat_map(|station| &mut station.inputs);
-        inputs.chain(&mut self.outputs).for_each(|queue| queue.values.extend(value_of(queue.source)));
+        for queue in inputs.chain(&mut self.outputs) {
+            queue.values.extend(value_of(queue.source));
+        }
     }
 
     /// Lets an item in, and gives its number.

@@ -1,6 +1,5 @@
 //! A running pipeline, as its caller sees it: items go in, and come out in the same order.
 
-use std::fmt;
 use std::sync::Arc;
 
 use microrig_sim::Counts;
@@ -9,30 +8,9 @@ use super::end::position;
 use super::queues::{Oldest, Queues, Shared, Value};
 use super::wiring::check_given;
 use super::worker::{Open, Workers};
-use super::{Pipeline, Stage};
+use super::{Pipeline, Stage, StageFailure};
 use crate::manifest::Buffer;
-use crate::{Array, CallError, Error, Session, SessionBuilder};
-
-/// What stopped a stage.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct StageFailure {
-    /// The stage's name.
-    pub stage: String,
-    /// The item that it was working on, counted from 0. There is none if it could not be loaded.
-    pub item: Option<u64>,
-    /// The fault, or the error.
-    pub cause: CallError,
-}
-
-impl fmt::Display for StageFailure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.item {
-            Some(item) => write!(f, "stage `{}` failed on item {item}: {}", self.stage, self.cause),
-            None => write!(f, "stage `{}` cannot start: {}", self.stage, self.cause),
-        }
-    }
-}
+use crate::{Array, Error, Session, SessionBuilder};
 
 /// Why a stream did not start, take an item or give one.
 #[derive(Debug, thiserror::Error)]
@@ -99,7 +77,9 @@ impl Writer {
         let members = &mut self.parameters[members];
         let tensors: Vec<_> = members.iter().map(|(tensor, _)| tensor.clone()).collect();
         let values = arrange(&format!("group `{group}`"), "parameter", &tensors, values)?;
-        members.iter_mut().zip(values).for_each(|((_, own), value)| *own = Some(value));
+        for ((_, own), value) in members.iter_mut().zip(values) {
+            *own = Some(value);
+        }
         Ok(())
     }
 

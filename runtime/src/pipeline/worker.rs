@@ -4,9 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use microrig_sim::Counts;
-
-use microrig_sim::DeviceError;
+use microrig_sim::{Counts, DeviceError};
 
 use super::queues::{Shared, Value};
 use super::{Stage, StageFailure};
@@ -53,7 +51,9 @@ impl Workers {
 impl Drop for Workers {
     fn drop(&mut self) {
         self.shared.close();
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        for thread in self.threads.drain(..) {
+            let _ = thread.join();
+        }
     }
 }
 

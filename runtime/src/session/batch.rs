@@ -1,7 +1,7 @@
 //! Calls that are queued, and then run in order.
 
-use super::{Abi, Arg, Function, Return, Session};
-use crate::{CallError, Error};
+use super::{Arg, Function, Session};
+use crate::{Abi, CallError, Error, Return};
 
 /// A queue of calls. It keeps their functions and tensors alive until it has run.
 pub struct Batch {
@@ -27,7 +27,7 @@ impl Batch {
     /// Runs the calls in order. The first fault ends the batch, and has the call's index as its `task`.
     pub fn run(self) -> Result<Vec<Return>, CallError> {
         // An error that can be seen beforehand stops the batch before any of it runs.
-        self.session.state()?;
+        self.session.opened()?;
         self.tasks
             .iter()
             .try_for_each(|(function, _, arguments)| function.check_arguments(&self.session, arguments))?;

@@ -1,90 +1,61 @@
-//! A session: one device, its eight sections, and the tensors and code on it.
+//! The handles through which a caller uses a device: a session, and its tensors, modules, functions and batches.
+//!
+//! They share one [`Open`] session, and keep it alive. They do no work of their own: `books` allocates and loads, and
+//! `sanitize` makes the calls.
 
-mod abi;
+mod arg;
 mod batch;
-mod call;
 mod code;
-mod cores;
-mod demand;
-mod edges;
-mod fill;
-mod imports;
-mod memory;
-mod placement;
-mod preserved;
-mod races;
-mod schedule;
-mod state;
-mod structures;
 mod tensor;
-mod uninitialized;
 
 use std::cell::{RefCell, RefMut};
-use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use microrig_sim::{Board, Device, Engine, Simulator};
 
-pub use self::abi::{Abi, Arg, Return};
+pub use self::arg::Arg;
 pub use self::batch::Batch;
 pub use self::code::{Function, LoadedModule};
-pub(crate) use self::edges::Edge;
-pub(crate) use self::fill::Fill;
-use self::state::State;
 pub use self::tensor::Tensor;
-pub(crate) use self::{call::limit_fault, call::run_in_slices};
+use crate::books::{Books, Needs};
+use crate::call::Settings;
+use crate::instruments::Instruments;
 use crate::layout::ALIGNMENT;
-use crate::{DEFAULT_MAX_INSTRUCTIONS, Error, ProfileLine, Program, Section, SectionBytes};
-
-/// Told now and then how many more instructions have run. Returning `false` cancels the call.
-pub type Progress = Arc<dyn Fn(u64) -> bool + Send + Sync>;
-
-/// How closely a session watches the code that it calls.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Sanitize {
-    /// Only the sections' permissions and the stack's size.
-    Off,
-    /// Also the bounds of each tensor and workspace block, read-only inputs, use after free, leaks, races
-    /// between cores, and the registers that a call must preserve.
-    Bounds,
-    /// Also outputs that are unwritten or depend on unwritten memory, found by making each call several times.
-    #[default]
-    Full,
-}
+use crate::{DEFAULT_MAX_INSTRUCTIONS, Error, ProfileLine, Program, Progress, Sanitize, Section, SectionBytes};
 
 /// The settings of a session that is not open yet.
 #[derive(Clone)]
 pub struct SessionBuilder {
     board: Board,
-    sizes: [Option<u64>; 8],
-    /// Addresses that linked programs need, which no section may use.
-    reserved: Vec<Range<u64>>,
-    /// Where a linked program's own heap begins.
-    program_break: Option<u64>,
     engine: Engine,
+    needs: Needs,
     sanitize: Sanitize,
-    max_instructions: u64,
-    cores: u32,
-    schedule: u64,
-    progress: Option<Progress>,
+    calls: Settings,
     symbol_file: Option<PathBuf>,
+}
+
+/// What a session holds until it is closed.
+struct Open {
+    books: Books,
+    sanitize: Sanitize,
+    calls: Settings,
+    symbol_file: Option<PathBuf>,
+    notes: Vec<String>,
 }
 
 impl SessionBuilder {
     /// Sets a section's size. Sections that have none set share what is left.
     pub fn section(mut self, section: Section, bytes: u64) -> Self {
-        self.sizes[section as usize] = Some(bytes);
+        self.needs.sizes[section as usize] = Some(bytes);
         self
     }
 
     /// Sizes text, rodata, data and bss for this one program. A linked program can be loaded only after this.
     pub fn fit(mut self, program: &Program) -> Result<Self, Error> {
         self.board = program.board_for(&self.board)?;
-        self.reserved = program.fixed_ranges();
-        self.program_break = program.program_break();
+        self.needs.reserved = program.fixed_ranges();
+        self.needs.program_break = program.program_break();
         for section in Section::PROGRAM {
             let bytes =
                 program.block(section).map_or(0, |(bytes, alignment)| bytes + alignment.saturating_sub(ALIGNMENT));
@@ -104,24 +75,28 @@ impl SessionBuilder {
     }
 
     /// Sets the instruction limit of each call.
-    pub fn max_instructions(self, max_instructions: u64) -> Self {
-        Self { max_instructions, ..self }
+    pub fn max_instructions(mut self, max_instructions: u64) -> Self {
+        self.calls.max_instructions = max_instructions;
+        self
     }
 
     /// Makes every call run its function on this many cores at once, with the same arguments, until all have
     /// returned. They share the stack section equally, and the instruction limit. The result is core 0's.
-    pub fn cores(self, cores: u32) -> Self {
-        Self { cores, ..self }
+    pub fn cores(mut self, cores: u32) -> Self {
+        self.calls.cores = cores;
+        self
     }
 
     /// Sets the seed of the order in which several cores take turns. Every call starts from it afresh.
-    pub fn schedule(self, schedule: u64) -> Self {
-        Self { schedule, ..self }
+    pub fn schedule(mut self, schedule: u64) -> Self {
+        self.calls.schedule = schedule;
+        self
     }
 
     /// Reports the progress of long calls.
-    pub fn progress(self, progress: Progress) -> Self {
-        Self { progress: Some(progress), ..self }
+    pub fn progress(mut self, progress: Progress) -> Self {
+        self.calls.progress = Some(progress);
+        self
     }
 
     /// Has each program written to this path as it is loaded, as an ELF file for a debugger.
@@ -142,7 +117,10 @@ impl SessionBuilder {
 
     /// Opens the session on any device.
     pub fn open_on(self, device: Box<dyn Device>) -> Result<Session, Error> {
-        Ok(Session(Rc::new(RefCell::new(Some(State::new(self, device)?)))))
+        let books = Books::open(device, self.needs, self.calls.cores, self.sanitize != Sanitize::Off)?;
+        let sanitize = if books.memory.is_guarded() { self.sanitize } else { Sanitize::Off };
+        let open = Open { books, sanitize, calls: self.calls, symbol_file: self.symbol_file, notes: Vec::new() };
+        Ok(Session(Rc::new(RefCell::new(Some(open)))))
     }
 }
 
@@ -162,7 +140,7 @@ impl SessionBuilder {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Session(Rc<RefCell<Option<State>>>);
+pub struct Session(Rc<RefCell<Option<Open>>>);
 
 impl Session {
     /// Opens a sanitized session on a simulator of this board, with the default section sizes.
@@ -174,15 +152,10 @@ impl Session {
     pub fn builder(board: &Board) -> SessionBuilder {
         SessionBuilder {
             board: board.clone(),
-            sizes: [None; 8],
-            reserved: Vec::new(),
-            program_break: None,
             engine: Engine::Auto,
+            needs: Needs::default(),
             sanitize: Sanitize::default(),
-            max_instructions: DEFAULT_MAX_INSTRUCTIONS,
-            cores: 1,
-            schedule: 0,
-            progress: None,
+            calls: Settings { max_instructions: DEFAULT_MAX_INSTRUCTIONS, cores: 1, schedule: 0, progress: None },
             symbol_file: None,
         }
     }
@@ -192,8 +165,12 @@ impl Session {
         self.0.take();
     }
 
-    fn state(&self) -> Result<RefMut<'_, State>, Error> {
+    fn opened(&self) -> Result<RefMut<'_, Open>, Error> {
         RefMut::filter_map(self.0.borrow_mut(), Option::as_mut).map_err(|_| Error::Closed)
+    }
+
+    fn books(&self) -> Result<RefMut<'_, Books>, Error> {
+        Ok(RefMut::map(self.opened()?, |open| &mut open.books))
     }
 
     fn is(&self, other: &Self) -> bool {
@@ -202,34 +179,40 @@ impl Session {
 
     /// The size of each section.
     pub fn capacity(&self) -> Result<SectionBytes, Error> {
-        Ok(self.state()?.memory.measure(|allocator| allocator.range().end - allocator.range().start))
+        Ok(self.books()?.memory.measure(|allocator| allocator.range().end - allocator.range().start))
     }
 
-    /// The bytes allocated in each section now. Between calls there are none in args, workspace or stack.
+    /// The bytes allocated in each section now. Between calls there are none in args or stack, and in workspace only
+    /// those that constructors allocated.
     pub fn used(&self) -> Result<SectionBytes, Error> {
-        Ok(self.state()?.memory.measure(crate::Allocator::used))
+        Ok(self.books()?.memory.measure(crate::Allocator::used))
     }
 
     /// Whether tensors lie between guards.
     pub fn is_sanitized(&self) -> bool {
-        self.state().is_ok_and(|state| state.memory.is_guarded())
+        self.books().is_ok_and(|books| books.memory.is_guarded())
     }
 
     /// How many cores run each call.
     pub fn cores(&self) -> Result<u32, Error> {
-        Ok(self.state()?.settings.cores)
+        Ok(self.opened()?.calls.cores)
     }
 
     /// Whether the device counts instructions and cycles.
     pub fn is_counted(&self) -> bool {
-        self.state().is_ok_and(|mut state| state.device.simulator().is_some())
+        self.books().is_ok_and(|mut books| books.device.work_done().is_some())
     }
 
     /// The work of the last call by function and source line, the costliest first. It can be taken once, and is
     /// empty on a device that does not count.
     pub fn take_profile(&self) -> Result<Vec<ProfileLine>, Error> {
-        let mut state = self.state()?;
-        let samples = state.device.simulator().map(Simulator::take_profile).unwrap_or_default();
-        Ok(crate::elf::profile(&state.images(), &samples))
+        let mut books = self.books()?;
+        let samples = books.device.take_samples();
+        Ok(crate::elf::profile(&books.programs.images(), &samples))
+    }
+
+    /// What the user should know of the programs loaded and the calls made since the last time, though it is no fault.
+    pub fn take_notes(&self) -> Vec<String> {
+        self.opened().map(|mut open| std::mem::take(&mut open.notes)).unwrap_or_default()
     }
 }

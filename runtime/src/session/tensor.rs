@@ -4,7 +4,10 @@ use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::{Fill, Session};
+use super::Session;
+use crate::books::Home;
+use crate::call::Fill;
+use crate::layout::ALIGNMENT;
 use crate::{Array, Error, Section, TensorType};
 
 /// Frees a block when the last tensor on it goes.
@@ -16,7 +19,7 @@ struct Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         // A closed session has nothing left to free, and a lost device reports itself at the next use.
-        let _ = self.session.state().and_then(|mut state| state.free_block(self.address));
+        let _ = self.session.books().and_then(|mut books| books.free_block(self.address));
     }
 }
 
@@ -32,48 +35,28 @@ pub struct Tensor {
 impl Session {
     /// Allocates a tensor of zeros in the heap section. Faults call it by `name`.
     pub fn tensor(&self, name: &str, tensor_type: &TensorType) -> Result<Tensor, Error> {
-        let tensor = self.allocate(name, tensor_type, Some(Section::Heap))?;
+        let tensor = self.allocate(name, tensor_type, Home::Section(Section::Heap))?;
         tensor.fill(Fill::Byte(0))?;
         Ok(tensor)
     }
 
     /// Allocates a tensor in the heap section, and copies a value to it.
     pub fn tensor_from(&self, name: &str, value: &Array) -> Result<Tensor, Error> {
-        let tensor = self.allocate(name, value.tensor_type(), Some(Section::Heap))?;
+        let tensor = self.allocate(name, value.tensor_type(), Home::Section(Section::Heap))?;
         tensor.write(value)?;
         Ok(tensor)
     }
 
-    /// Allocates a tensor with no contents yet. One with no section exists only for the sanitizer.
-    pub(crate) fn allocate(
-        &self,
-        name: &str,
-        tensor_type: &TensorType,
-        section: Option<Section>,
-    ) -> Result<Tensor, Error> {
+    /// Allocates a tensor with no contents yet.
+    pub(crate) fn allocate(&self, name: &str, tensor_type: &TensorType, home: Home) -> Result<Tensor, Error> {
         tensor_type.check_size()?;
-        let address = self.state()?.allocate_block(name.into(), section, tensor_type.bytes() as u64)?;
-        Ok(self.tensor_at(address, name, tensor_type))
-    }
-
-    /// Allocates a tensor with no contents yet in one of the board's further RAM regions.
-    pub(crate) fn allocate_in_region(
-        &self,
-        name: &str,
-        tensor_type: &TensorType,
-        region: &str,
-    ) -> Result<Tensor, Error> {
-        let address = self.state()?.allocate_in_region(name.into(), region, tensor_type.bytes() as u64)?;
-        Ok(self.tensor_at(address, name, tensor_type))
-    }
-
-    pub(super) fn tensor_at(&self, address: u64, name: &str, tensor_type: &TensorType) -> Tensor {
+        let address = self.books()?.allocate_block(name.into(), home, tensor_type.bytes() as u64, ALIGNMENT)?;
         let allocation = Rc::new(Allocation { session: self.clone(), address });
-        Tensor { allocation, name: name.into(), address, tensor_type: tensor_type.clone() }
+        Ok(Tensor { allocation, name: name.into(), address, tensor_type: tensor_type.clone() })
     }
 
     pub(crate) fn read_memory(&self, address: u64, tensor_type: &TensorType) -> Result<Array, Error> {
-        let bytes = self.state()?.read(address..address + tensor_type.bytes() as u64)?;
+        let bytes = self.books()?.read(address..address + tensor_type.bytes() as u64)?;
         Array::from_bytes(tensor_type.clone(), bytes)
     }
 }
@@ -109,11 +92,11 @@ impl Tensor {
                 value.tensor_type()
             )));
         }
-        Ok(self.session().state()?.device.write(self.address, value.bytes())?)
+        Ok(self.session().books()?.device.write(self.address, value.bytes())?)
     }
 
     pub(crate) fn fill(&self, fill: Fill) -> Result<(), Error> {
-        self.session().state()?.fill(self.range(), fill)
+        Ok(fill.write(self.session().books()?.device.as_mut(), self.range())?)
     }
 
     /// A tensor in a part of this one's memory. The caller has checked that it fits.

@@ -19,7 +19,9 @@ fn failure<T: std::fmt::Debug>(outcome: Result<T, StreamError>) -> Arc<StageFail
 fn a_fault_names_its_stage_and_item_and_comes_after_every_earlier_output() {
     let mut stream = three_stages().start().unwrap();
     // The first stage fails too, and perhaps sooner, but on a later item.
-    [1, 2, 3, FAULTS - 1, FAULTS, 6].into_iter().for_each(|x| _ = stream.push(&[("x", &number(x))]).unwrap());
+    for x in [1, 2, 3, FAULTS - 1, FAULTS, 6] {
+        stream.push(&[("x", &number(x))]).unwrap();
+    }
     let mut results: Vec<_> = stream.drain().collect();
     let found = failure(results.pop().unwrap());
     assert_eq!(Vec::from_iter(results.iter().map(|item| y(item.as_ref().unwrap()))), [3, 4, 5]);
@@ -39,7 +41,9 @@ fn of_two_stages_that_fail_on_one_item_the_first_is_named_though_it_is_slower() 
         ("subtract.output.y", "output.y"),
     ];
     let mut stream = wired(&["dawdle", "twice", "subtract"], &wires).start().unwrap();
-    [7, FAULTS].into_iter().for_each(|x| _ = stream.push(&[("x", &number(x))]).unwrap());
+    for x in [7, FAULTS] {
+        stream.push(&[("x", &number(x))]).unwrap();
+    }
     assert_eq!(y(&stream.read().unwrap().unwrap()), -7);
     let found = failure(stream.read());
     assert_eq!((&*found.stage, found.item), ("dawdle", Some(1)));
@@ -90,8 +94,12 @@ fn dropping_a_stream_ends_its_threads_whatever_they_are_doing() {
             builder.max_instructions(u64::MAX).open()
         };
         let mut stream = three_stages().start_with(open).unwrap();
-        items.iter().for_each(|x| _ = stream.push(&[("x", &number(*x))]).unwrap());
-        (0..reads).for_each(|_| drop(stream.read().unwrap()));
+        for x in items.iter() {
+            stream.push(&[("x", &number(*x))]).unwrap();
+        }
+        for _ in 0..reads {
+            stream.read().unwrap();
+        }
         assert!(Arc::strong_count(&token) > 1);
         drop(stream);
         assert_eq!(Arc::strong_count(&token), 1);

@@ -15,7 +15,9 @@ const SAMPLE: &str = include_str!("pipeline-format-1.toml");
 /// A folder with the sample, and the modules and the board that it names.
 fn desk() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    ["divide", "subtract"].iter().for_each(|name| module(name).save(folder.path().join("modules").join(name)).unwrap());
+    for name in ["divide", "subtract"].iter() {
+        module(name).save(folder.path().join("modules").join(name)).unwrap();
+    }
     // It has a built-in board's name, and is not that board.
     let slow =
         toml::to_string(&board()).unwrap().replace(&format!("clock_hz = {}", board().clock_hz()), "clock_hz = 1000");
@@ -103,8 +105,11 @@ fn saving_replaces_an_earlier_pipeline_whole_and_nothing_else() {
 #[test]
 fn any_name_of_a_tensor_survives_saving() {
     let name = "a.b[0] \"c\"\n'''\\";
-    let module =
-        module_on("cortex-m4", "divide", |own| own.buffers.iter_mut().for_each(|buffer| buffer.name = name.into()));
+    let module = module_on("cortex-m4", "divide", |own| {
+        for buffer in &mut own.buffers {
+            buffer.name = name.into();
+        }
+    });
     let (mut pipeline, folder) = (Pipeline::new(name), tempfile::tempdir().unwrap());
     pipeline.add_input(name).unwrap().add_output(name).unwrap().add_stage("s", &module, &board()).unwrap();
     pipeline.connect(&format!("input.{name}"), &format!("s.input.{name}")).unwrap();

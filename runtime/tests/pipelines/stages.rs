@@ -24,8 +24,12 @@ pub fn module_on(board: &str, function: &str, change: impl FnOnce(&mut Manifest)
         _ => (&["x"], &["y"]),
     };
     let mut manifest = Manifest::new(function, &build.board, function, Signature::Pointers);
-    inputs.iter().for_each(|name| manifest.add_separate_input(name, &tensor_type));
-    outputs.iter().for_each(|name| manifest.add_separate_output(name, &tensor_type));
+    for name in inputs.iter() {
+        manifest.add_separate_input(name, &tensor_type);
+    }
+    for name in outputs.iter() {
+        manifest.add_separate_output(name, &tensor_type);
+    }
     change(&mut manifest);
     let files = [("stages.o".to_string(), build.object("stages.c").into())];
     Module::new(manifest, build.program(&["stages.c"]), files.into()).unwrap()

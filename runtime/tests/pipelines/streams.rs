@@ -62,7 +62,9 @@ fn one_thread_that_pushes_more_than_fits_is_told_so_and_loses_nothing() {
 #[test]
 fn a_read_that_does_not_block_gives_an_item_only_when_it_is_finished() {
     let mut stream = three_stages().start().unwrap();
-    [5, SPINS].into_iter().for_each(|x| _ = stream.push(&[("x", &number(x))]).unwrap());
+    for x in [5, SPINS] {
+        stream.push(&[("x", &number(x))]).unwrap();
+    }
     let first = std::iter::repeat_with(|| stream.try_read().unwrap()).flatten().next().unwrap();
     assert_eq!((y(&first), stream.try_read().unwrap()), (7, None));
 }

@@ -114,6 +114,8 @@ fn a_name_that_is_taken_or_could_be_misread_is_refused() {
     pipeline.connect("input.x", "twice.input.x").unwrap().connect("twice.output.y", "output.y").unwrap();
     assert_eq!((pipeline.wiring().unwrap().order, &pipeline.stages()[0].board), (vec![0], &board()));
 
-    (1..Pipeline::MAX_STAGES).for_each(|index| _ = pipeline.add_stage(&index.to_string(), &twice, &board()).unwrap());
+    for index in 1..Pipeline::MAX_STAGES {
+        pipeline.add_stage(&index.to_string(), &twice, &board()).unwrap();
+    }
     assert_refused(pipeline.add_stage("more", &twice, &board()), &["at most 64 stages"]);
 }

@@ -64,7 +64,9 @@ fn a_block_is_reused_while_others_live() {
 fn a_freed_block_joins_the_gaps_on_both_sides() {
     let mut allocator = Allocator::new(0..48);
     let [first, middle, last] = [16; 3].map(|bytes| allocator.allocate(bytes, 8).unwrap());
-    [first, last, middle].into_iter().for_each(|block| allocator.free(block).unwrap());
+    for block in [first, last, middle] {
+        allocator.free(block).unwrap();
+    }
     assert_eq!(allocator.allocate(48, 8), Some(0));
 }
 

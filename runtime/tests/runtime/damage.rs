@@ -23,7 +23,9 @@ fn mutant(file: &[u8], seed: u64) -> Vec<u8> {
         };
         let (value, length) =
             ([0, 0xff, 0x7f, 0x80, random.below(256) as u8][random.below(5)], [1, 1, 4, 8][random.below(4)]);
-        file.iter_mut().skip(at).take(length).for_each(|byte| *byte = value);
+        for byte in file.iter_mut().skip(at).take(length) {
+            *byte = value;
+        }
     }
     file
 }
@@ -31,7 +33,9 @@ fn mutant(file: &[u8], seed: u64) -> Vec<u8> {
 /// A generic core with a small memory, which bounds what a mutant can ask for.
 fn small(board: &Board) -> Board {
     let mut memory = board.memory().to_vec();
-    memory.iter_mut().for_each(|region| region.bytes = 256 << 10);
+    for region in memory.iter_mut() {
+        region.bytes = 256 << 10;
+    }
     board.with_memory(memory).unwrap()
 }
 

@@ -253,7 +253,7 @@ fn bad_semihosting_calls_are_faults() {
 fn a_program_for_another_map_or_core_is_refused() {
     let load = |image: &Image, board| Firmware::load(image.path(), &Board::named(board).unwrap());
     let image = Image::new("mps2-an386", WITH_VECTORS);
-    assert_refused(load(&image, "stm32l4r5zi"), &["app.elf", "linked at 0x0", "0x8000000", "--board"]);
+    assert_refused(load(&image, "stm32l4r5zi"), &["app.elf", "linked at 0x0", "0x8000000", "another board"]);
     assert_refused(load(&image, "rv32imc"), &["app.elf", "wrong architecture"]);
     assert_refused(
         load(&Image::new("cortex-m4", PLAIN), "nrf52840"),
@@ -262,4 +262,18 @@ fn a_program_for_another_map_or_core_is_refused() {
     assert_refused(load(&Image::new("cortex-m4", "-c bare.c"), "cortex-m4"), &["not a linked program"]);
     let too_little_ram = Image { board: Board::named("nrf52840").unwrap(), ..image };
     assert_eq!(too_little_ram.fault(&["report"]).kind, FaultKind::UnmappedAccess);
+}
+
+#[test]
+fn a_closed_handle_is_no_terminal_and_the_features_open_only_for_reading() {
+    assert_eq!(Image::new("cortex-m4", "--specs=rdimon.specs handles.c").run(&[]).0, 0b111_1001);
+}
+
+#[test]
+fn console_output_that_cannot_be_written_is_an_error() {
+    let image = Image::new("cortex-m4", "--specs=rdimon.specs handles.c");
+    let firmware = Firmware::load(image.path(), &image.board).unwrap();
+    let (mut input, mut full, mut errors) = (&b""[..], &mut [0; 2][..], Vec::new());
+    let host = Host::new(&mut input, &mut full, &mut errors);
+    assert_refused(firmware.run(&mut Simulator::new(firmware.board()).unwrap(), host), &["cannot be written"]);
 }

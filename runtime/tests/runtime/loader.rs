@@ -112,7 +112,9 @@ fn an_object_overrides_archives_and_libraries_in_any_order() {
     };
     for order in [[0, 1, 2, 3], [0, 2, 3, 1], [3, 2, 0, 1], [1, 3, 2, 0]] {
         let mut linker = build.linker();
-        order.into_iter().for_each(|file| add(&mut linker, file).unwrap());
+        for file in order {
+            add(&mut linker, file).unwrap();
+        }
         let program = linker.finish().unwrap();
         assert_eq!(Rig::with(&build, &program, |builder| builder).call("entry", &[]).as_i32, 320, "{order:?}");
         assert!(program.library_objects().is_empty(), "{order:?}");

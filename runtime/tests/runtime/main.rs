@@ -11,6 +11,7 @@ mod gpu;
 mod heap;
 mod layout;
 mod lifetimes;
+mod linking;
 mod loader;
 mod races;
 mod refusals;

@@ -23,7 +23,7 @@ fn the_wrong_architecture_is_refused_by_name() {
         ("cortex-m33", "cortex-m4", "Armv8-M"),
     ] {
         let outcome = link(board, &[("k.o", Build::gcc(built_for).snippet(SIMPLE))]);
-        assert_refused(outcome, &["k.o: wrong architecture", name, board, "--board"]);
+        assert_refused(outcome, &["k.o: wrong architecture", name, board, "another board"]);
     }
     let application = Build::gcc("cortex-m3").with("-mcpu=cortex-a9 -marm").snippet(SIMPLE);
     assert_refused(link("cortex-m3", &[("k.o", application)]), &["not a Cortex-M"]);
@@ -82,7 +82,6 @@ fn files_with_no_loadable_code_are_refused_with_the_remedy() {
         (gcc.with("-flto").snippet(SIMPLE), "without -flto"),
         (clang.with("-flto").snippet(SIMPLE), "without -flto"),
         (archive("rcsT", &[("k.o", &gcc.snippet(SIMPLE))]), "thin archive"),
-        (gcc.snippet("volatile int x; __attribute__((constructor)) void set(void) { x = 1; }"), "constructors"),
     ] {
         assert_refused(link("cortex-m4", &[("file", file)]), &["file: ", words]);
     }

@@ -22,7 +22,9 @@ pub fn run(command: &mut Command) -> String {
 /// An archive of these members, made by `ar` with these options.
 pub fn archive(options: &str, members: &[(&str, &[u8])]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
-    members.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
+    for (name, bytes) in members.iter() {
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    }
     let names = members.iter().map(|(name, _)| name);
     run(Command::new("arm-none-eabi-ar").current_dir(&folder).args([options, "lib.a"]).args(names));
     std::fs::read(folder.path().join("lib.a")).unwrap()

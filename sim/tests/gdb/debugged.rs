@@ -119,7 +119,9 @@ fn one_session_spans_several_calls() {
             let call = [Register::Pc, link, argument].map(|register| (register, device.register(register).unwrap()));
             [(); 3].map(|()| {
                 device.prepare_call().unwrap();
-                call.iter().for_each(|&(register, value)| device.set_register(register, value).unwrap());
+                for &(register, value) in call.iter() {
+                    device.set_register(register, value).unwrap();
+                }
                 run(device).unwrap().0
             })
         });

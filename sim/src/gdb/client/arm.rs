@@ -181,7 +181,8 @@ impl Monitor for ArmMonitor {
         let cause = if self.is_mainline { system_register(remote, CFSR)? } else { 0 };
         let stack = if remote.get(LR)? & USED_PROCESS_STACK == 0 { SP } else { Register::General(0) };
         let frame_at = remote.get(stack)?;
-        let frame = remote.connection.peek(frame_at, FRAME_BYTES as usize)?.filter(|_| cause & STACK_ERROR == 0);
+        let frame =
+            if cause & STACK_ERROR == 0 { remote.connection.peek(frame_at, FRAME_BYTES as usize)? } else { None };
         self.set_up(remote)?;
 
         let Some(frame) = frame else {

@@ -120,12 +120,12 @@ impl GdbDevice {
         connection.write(address, &[!old[0]])?;
         let after = apart_from.map(|other| connection.peek(other, 1)).transpose()?;
         connection.write(address, &old)?;
-        match apart_from.filter(|_| before != after) {
-            None => Ok(()),
-            Some(other) => Err(DeviceError::WrongBoard {
+        match apart_from {
+            Some(other) if before != after => Err(DeviceError::WrongBoard {
                 board: self.board.name().into(),
                 problem: format!("its memory at {address:#x} is only a mirror of that at {other:#x}"),
             }),
+            _ => Ok(()),
         }
     }
 

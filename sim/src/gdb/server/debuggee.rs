@@ -93,6 +93,12 @@ impl Debuggee {
         Ok(access.filter(|access| self.watched(*access).is_some()).map(Stop::Watchpoint))
     }
 
+    /// Whether a stop at a breakpoint is at one that gdb did not set, and so is not to hear of.
+    pub fn is_at_hosts_breakpoint(&mut self) -> Result<bool, DeviceError> {
+        let pc = self.simulator.register(Register::Pc)?;
+        Ok(self.motion == Motion::Continue && !self.breakpoints.contains(&pc))
+    }
+
     fn preview(&mut self, pc: u64) -> Result<Preview, DeviceError> {
         let (target, mut code) = (self.simulator.board().target(), [0; 4]);
         match self.simulator.read(pc, &mut code) {

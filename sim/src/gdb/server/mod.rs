@@ -136,6 +136,7 @@ impl Debugged {
             match &stop {
                 Stop::Limit if left > SLICE => {}
                 Stop::Limit => return Ok(stop),
+                Stop::Breakpoint if self.debuggee.is_at_hosts_breakpoint()? => return Ok(stop),
                 Stop::Breakpoint => {
                     self.debuggee.hold_trap()?;
                     self.report(signal(Signal::SIGTRAP));

@@ -4,8 +4,9 @@ mod guarded;
 
 use microrig_sim::FaultKind;
 
+use crate::books::Home;
+use crate::call::Fill;
 use crate::manifest::{Buffer, Manifest, Signature, Step, Storage};
-use crate::session::Fill;
 use crate::{
     Abi, Arg, Array, CallError, DType, Error, Fault, LoadedModule, Module, Return, Section, Session, SessionBuilder,
     Tensor, TensorType,
@@ -64,10 +65,8 @@ fn allocate_pools(session: &Session, manifest: &Manifest) -> Result<Vec<Option<T
             return Ok(None);
         }
         let tensor_type = TensorType::new(DType::Uint8, &[bytes as usize]);
-        let pool = match region {
-            Some(region) => session.allocate_in_region(&name, &tensor_type, region)?,
-            None => session.allocate(&name, &tensor_type, Some(Section::Heap))?,
-        };
+        let home = region.map_or(Home::Section(Section::Heap), |region| Home::Region(region.into()));
+        let pool = session.allocate(&name, &tensor_type, home)?;
         pool.fill(if session.is_sanitized() { WHOLE_FILL } else { Fill::Byte(0) })?;
         Ok(Some(pool))
     };
@@ -183,7 +182,9 @@ impl Executor {
 
     /// Gives the model's states their first values again. A model without any is unchanged.
     pub fn reset(&mut self) -> Result<(), CallError> {
-        self.manifest().reset.as_ref().map(|function| self.call_on_pools(function)).transpose()?;
+        if let Some(function) = &self.manifest().reset {
+            self.call_on_pools(function)?;
+        }
         self.has_state = true;
         Ok(())
     }
@@ -233,8 +234,8 @@ impl Executor {
             Place::Constant(address) => Arg::Pointer(*address),
         };
         let is_sanitized = self.session.is_sanitized();
-        for &buffer in step.outputs.iter().chain(&step.scratch).filter(|_| is_sanitized) {
-            if self.manifest().buffers[buffer].alias_of.is_none() {
+        for &buffer in step.outputs.iter().chain(&step.scratch) {
+            if is_sanitized && self.manifest().buffers[buffer].alias_of.is_none() {
                 self.variable(buffer).fill(PACKED_FILL)?;
             }
         }
@@ -252,7 +253,7 @@ impl Executor {
         };
         let Some(step) = step.or_else(|| steps.iter().find(is_running)) else { return };
         fault.layer = Some(buffers[step.outputs[0]].name.clone());
-        let Some(address) = fault.address.filter(|_| fault.kind == FaultKind::DataRace) else { return };
+        let (FaultKind::DataRace, Some(address)) = (fault.kind, fault.address) else { return };
         let tenant = step.outputs.iter().chain(&step.scratch).chain(&step.inputs).find_map(|buffer| {
             let Place::Variable(tensor) = &self.places[*buffer] else { return None };
             tensor.range().contains(&address).then(|| tensor.name())
@@ -268,7 +269,9 @@ impl Executor {
         let manifest = self.manifest();
         error.map_fault(|fault| {
             self.name_layer(fault, step);
-            fault.related.iter_mut().for_each(|other| self.name_layer(other, step));
+            for other in &mut fault.related {
+                self.name_layer(other, step);
+            }
             let constant = manifest.buffers.iter().find(
                 |buffer| matches!(&buffer.storage, Storage::Constant(symbol) if Some(symbol) == fault.buffer.as_ref()),
             );

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use microrig_sim::support::Random;
+use microrig_sim::{Device, DeviceError};
 
 /// The period of a fill that varies. It is 8 times a prime, so that buffers a whole number of pages apart differ.
 const PERIOD: usize = 8 * 1021;
@@ -37,6 +38,10 @@ pub(crate) enum Fill {
 }
 
 impl Fill {
+    pub fn write(self, device: &mut dyn Device, range: Range<u64>) -> Result<(), DeviceError> {
+        device.write(range.start, &self.bytes(range))
+    }
+
     pub fn bytes(self, range: Range<u64>) -> Vec<u8> {
         let length = (range.end - range.start) as usize;
         let pattern = match self {
@@ -44,7 +49,8 @@ impl Fill {
             Self::Noise => &NOISE,
             Self::NanNoise => &NAN_NOISE,
         };
-        let (mut bytes, mut rest) = (Vec::with_capacity(length), &pattern[(range.start % PERIOD as u64) as usize..]);
+        let mut bytes = Vec::with_capacity(length);
+        let mut rest = &pattern[(range.start % PERIOD as u64) as usize..];
         while bytes.len() < length {
             bytes.extend_from_slice(&rest[..rest.len().min(length - bytes.len())]);
             rest = pattern;

@@ -1,9 +1,9 @@
 //! Where each argument and the result go under the C ABI of each target.
 
-use microrig_sim::{Arch, Fpu, Register, Target};
+use microrig_sim::{Arch, Device, Fpu, Register, Target};
 
 use super::Return;
-use crate::layout::stack_alignment;
+use crate::layout::{first_argument_register, stack_alignment};
 use crate::{Error, SectionBytes};
 
 /// An argument as the C ABI sees it.
@@ -14,11 +14,6 @@ pub(super) enum Scalar {
     Long(u64),
     Single(f32),
     Double(f64),
-}
-
-/// The general register of the first argument and of the result.
-pub(super) fn first_register(target: Target) -> u8 {
-    if target.arch() == Arch::Arm { 0 } else { 10 }
 }
 
 /// The registers and stack bytes that pass some scalars.
@@ -68,11 +63,11 @@ impl Placement {
         let words = bytes as u8 / 4;
         let first = self.general_used.next_multiple_of(words);
         self.general_used = (first + words).min(4);
-        match first + words <= 4 {
-            true => self
-                .registers
-                .extend((0..words).map(|word| (Register::General(first + word), bits >> (32 * word) & 0xffff_ffff))),
-            false => self.push(bits, bytes),
+        if first + words > 4 {
+            return self.push(bits, bytes);
+        }
+        for word in 0..words {
+            self.registers.push((Register::General(first + word), bits >> (32 * word) & 0xffff_ffff));
         }
     }
 
@@ -106,36 +101,36 @@ impl Placement {
     }
 }
 
-impl super::state::State {
-    /// Reads the result registers in each of the ways that they can be meant.
-    pub(super) fn result(&mut self) -> Result<Return, Error> {
-        let (target, first) = (self.target, first_register(self.target));
-        let (low, high) =
-            (self.device.register(Register::General(first))?, self.device.register(Register::General(first + 1))?);
-        let long = if target.word_bytes() == 8 { low } else { low | high << 32 };
-        let single = if target.fpu == Fpu::None { low } else { self.device.register(Register::Float(first))? };
-        let double = match (target.arch(), target.fpu) {
-            (Arch::Arm, Fpu::Single | Fpu::Double) => single | self.device.register(Register::Float(1))? << 32,
-            (Arch::RiscV, Fpu::Double) => single,
-            _ => long,
-        };
-        let (as_f32, as_f64) = (f32::from_bits(single as u32), f64::from_bits(double));
-        Ok(Return {
-            as_i32: low as i32,
-            as_i64: long as i64,
-            as_f32,
-            as_f64,
-            counts: None,
-            peak: SectionBytes::default(),
-        })
-    }
+/// Reads the result registers in each of the ways that they can be meant.
+pub(super) fn read_result(device: &mut dyn Device) -> Result<Return, Error> {
+    let target = device.board().target();
+    let first = first_argument_register(target);
+    let low = device.register(Register::General(first))?;
+    let high = device.register(Register::General(first + 1))?;
+    let long = if target.word_bytes() == 8 { low } else { low | high << 32 };
+    let single = if target.fpu == Fpu::None { low } else { device.register(Register::Float(first))? };
+    let double = match (target.arch(), target.fpu) {
+        (Arch::Arm, Fpu::Single | Fpu::Double) => single | device.register(Register::Float(1))? << 32,
+        (Arch::RiscV, Fpu::Double) => single,
+        _ => long,
+    };
+    Ok(Return {
+        as_i32: low as i32,
+        as_i64: long as i64,
+        as_f32: f32::from_bits(single as u32),
+        as_f64: f64::from_bits(double),
+        counts: None,
+        peak: SectionBytes::default(),
+    })
+}
 
-    /// Replaces a result by the one that a packed call stored at this address.
-    pub(super) fn read_packed_result(&mut self, address: u64, result: &mut Return) -> Result<(), Error> {
-        let mut value = [0; 8];
-        self.device.read(address, &mut value)?;
-        (result.as_i64, result.as_f64) = (i64::from_le_bytes(value), f64::from_le_bytes(value));
-        (result.as_i32, result.as_f32) = (result.as_i64 as i32, result.as_f64 as f32);
-        Ok(())
-    }
+/// Replaces a result by the one that a packed call stored at this address.
+pub(super) fn read_packed_result(device: &mut dyn Device, address: u64, result: &mut Return) -> Result<(), Error> {
+    let mut value = [0; 8];
+    device.read(address, &mut value)?;
+    result.as_i64 = i64::from_le_bytes(value);
+    result.as_f64 = f64::from_le_bytes(value);
+    result.as_i32 = result.as_i64 as i32;
+    result.as_f32 = result.as_f64 as f32;
+    Ok(())
 }

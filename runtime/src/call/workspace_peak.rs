@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use crate::layout::ALIGNMENT;
 
 #[derive(Default)]
-pub(super) struct Demand {
+pub(crate) struct WorkspacePeak {
     /// For each core, the bytes that it has taken less those that it has freed since the last barrier, and their peak.
     since_barrier: BTreeMap<u32, (i64, i64)>,
     /// What the cores would hold if each were at that peak.
@@ -19,12 +19,13 @@ fn room(bytes: u64) -> i64 {
     bytes.max(1).next_multiple_of(ALIGNMENT) as i64
 }
 
-impl Demand {
+impl WorkspacePeak {
     pub fn take(&mut self, core: u32, bytes: u64) {
         let (held, peak) = self.since_barrier.entry(core).or_default();
         *held += room(bytes);
         self.in_phase += (*held - *peak).max(0) as u64;
-        (*peak, self.most_bytes) = ((*peak).max(*held), self.most_bytes.max(self.in_phase));
+        *peak = (*peak).max(*held);
+        self.most_bytes = self.most_bytes.max(self.in_phase);
     }
 
     pub fn free(&mut self, core: u32, bytes: u64) {

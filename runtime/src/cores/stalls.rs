@@ -3,15 +3,15 @@
 use microrig_sim::{FaultKind, Register};
 
 use super::{Status, Team};
-use crate::session::limit_fault;
+use crate::call::{limit_fault, located};
 use crate::{Error, Fault};
 
-impl Team<'_> {
+impl Team<'_, '_> {
     /// Where a core is, in a fault with this message.
     fn place_of(&mut self, core: usize, kind: FaultKind, message: String) -> Result<Fault, Error> {
         self.switch_to(core)?;
-        let pc = self.state.device.register(Register::Pc)?;
-        Ok(self.state.located(Fault { core: Some(core as u32), ..Fault::new(kind, message) }, pc))
+        let pc = self.attempt.books.device.register(Register::Pc)?;
+        Ok(located(self.attempt.books, Fault { core: Some(core as u32), ..Fault::new(kind, message) }, pc))
     }
 
     /// The cores that have not returned, with one fault for all that do the same thing in the same place.
@@ -44,10 +44,13 @@ impl Team<'_> {
         let has_returned = |core: &usize| matches!(self.cores[*core].status, Status::Returned(_));
         let returned: Vec<_> = (0..self.cores.len()).filter(has_returned).collect();
         let mut facts: Vec<_> = places.iter().map(|place| place.message.clone()).collect();
-        facts.extend((!returned.is_empty()).then(|| format!("{} returned", subject(&returned, "has", "have"))));
-        let remedy = match self.cores.iter().any(|core| matches!(core.status, Status::Asleep)) {
-            true => "no core is left to send an event, and interrupts are not modelled",
-            false => "every core must call microrig_barrier() equally often",
+        if !returned.is_empty() {
+            facts.push(format!("{} returned", subject(&returned, "has", "have")));
+        }
+        let remedy = if self.cores.iter().any(|core| matches!(core.status, Status::Asleep)) {
+            "no core is left to send an event, and interrupts are not modelled"
+        } else {
+            "every core must call microrig_barrier() equally often"
         };
         let first = places.remove(0);
         Ok(Fault { message: format!("{}; {remedy}", facts.join(", and ")), related: places, ..first })
@@ -55,7 +58,7 @@ impl Team<'_> {
 
     /// The limit's fault at the running core, with the others' places: it may be spinning for one of them.
     pub(super) fn out_of_instructions(&mut self, core: usize) -> Result<Fault, Error> {
-        let message = limit_fault(0, self.state.settings.max_instructions).message;
+        let message = limit_fault(0, self.attempt.settings.max_instructions).message;
         let fault = self.place_of(core, FaultKind::InstructionLimit, message)?;
         self.cores[core].status = Status::Running;
         let others = self.places(fault.kind)?.into_iter().filter(|(cores, _)| *cores != [core]);
@@ -67,8 +70,9 @@ impl Team<'_> {
 fn subject(cores: &[usize], singular: &str, plural: &str) -> String {
     let mut numbers: Vec<_> = cores.iter().map(usize::to_string).collect();
     let last = numbers.pop().unwrap_or_default();
-    match numbers.is_empty() {
-        true => format!("core {last} {singular}"),
-        false => format!("cores {} and {last} {plural}", numbers.join(", ")),
+    if numbers.is_empty() {
+        format!("core {last} {singular}")
+    } else {
+        format!("cores {} and {last} {plural}", numbers.join(", "))
     }
 }

@@ -1,5 +1,7 @@
 //! Reading files with a limit, writing them whole or not at all, and hashing them.
 
+mod read_log;
+
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
@@ -8,6 +10,7 @@ pub(crate) use microrig_sim::support::atomic_write::folder_of;
 use microrig_sim::support::{FileKind, atomic_write};
 use sha2::{Digest, Sha256};
 
+pub use self::read_log::ReadLog;
 use crate::Error;
 
 /// The largest file that microrig reads.
@@ -31,7 +34,7 @@ pub(crate) fn refuse_placeholder(path: &Path, bytes: &[u8]) -> Result<(), Error>
 
 /// Splits `FILE:PART` into a file and the name of something in it, unless the whole is a file's own name.
 pub fn split_part(path: &Path) -> (&Path, Option<&str>) {
-    let word = path.to_str().filter(|_| !path.exists()).unwrap_or_default();
+    let (Some(word), false) = (path.to_str(), path.exists()) else { return (path, None) };
     // Both the file's name and the part's may hold a colon.
     let mut splits = word.match_indices(':').map(|(at, _)| (Path::new(&word[..at]), Some(&word[at + 1..])));
     splits.find(|(file, _)| file.is_file()).unwrap_or((path, None))
@@ -48,7 +51,7 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<u8>, Error> {
         _ => Error::file(path, format_args!("cannot read it: {error}")),
     };
     let file = File::open(path).map_err(unreadable)?;
-    crate::ReadLog::note(path);
+    ReadLog::note(path);
     let stated = file.metadata().map_err(unreadable)?.len();
     let mut bytes = Vec::new();
     if stated <= MAX_FILE_BYTES {
