@@ -65,6 +65,7 @@ fn arguments_are_held_to_the_prototype() {
         let run = passes(&desk, &format!("call {file} --function count --arg i32:4 --cflags -g1"));
         assert_eq!(run["notes"], Value::Null);
     }
+    desk.microrig("check example:digits --object k.c --function mix").exits(2).says("prototype of `mix`");
     desk.microrig("fuzz k.c --function count --arg f32:0..1 --cases 2").exits(2).says("prototype of `count`");
 }
 
@@ -111,6 +112,8 @@ fn a_linked_programs_constructors_run_and_one_that_faults_is_noted() {
         build(&desk, &format!("{M4} --specs=rdimon.specs -DTOUCH={touch} app.c -o app.elf"));
         let run = passes(&desk, "call app.elf --function scaled --arg i32:6");
         assert_eq!(run["returned"], 42);
+        assert_eq!(has_note(&run, "constructor `clock` did not finish"), touch == 1);
+        let run = passes(&desk, "check example:digits --object app.elf --function infer --atol 1000");
         assert_eq!(has_note(&run, "constructor `clock` did not finish"), touch == 1);
     }
     desk.microrig("call app.c --cflags -DTOUCH=1 --function scaled --arg i32:6")

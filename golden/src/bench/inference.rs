@@ -11,6 +11,8 @@ pub(crate) struct Inference {
     pub outputs: Vec<Array>,
     /// Where the work went, if the bench makes a profile.
     pub profile: Option<Vec<ProfileLine>>,
+    /// What the session had to say of the code, such as that a constructor did not finish.
+    pub notes: Vec<String>,
 }
 
 pub(crate) fn set_inputs(executor: &mut Executor, inputs: &[Array]) -> Result<(), Error> {
@@ -34,7 +36,7 @@ impl Bench {
             return Err(fault.into());
         }
         let profile = if self.profile { Some(executor.session().take_profile()?) } else { None };
-        Ok(Inference { result, outputs: executor.outputs()?, profile })
+        Ok(Inference { result, outputs: executor.outputs()?, profile, notes: executor.session().take_notes() })
     }
 }
 

@@ -58,7 +58,8 @@ impl Outcome {
 
     /// Enters an inference's costs and outputs, after its steps.
     pub(crate) fn record_inference(&mut self, board: &Board, module: &Module, inference: Inference) {
-        let Inference { result, outputs, profile: lines } = inference;
+        let Inference { result, outputs, profile: lines, notes } = inference;
+        self.run.notes.extend(notes);
         self.run.set_counts(result.counts, board);
         self.run.memory.add_peak(result.peak);
         self.hold_stack_to_its_bound(board, module);

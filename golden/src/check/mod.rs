@@ -39,13 +39,20 @@ mod weights;
 
 use microrig_compiler::graph::Graph;
 use microrig_runtime::manifest::{Manifest, Signature};
-use microrig_runtime::{Array, Error, Module, Program};
+use microrig_runtime::{Array, Error, Module, Passed, Program};
 
 use self::end_to_end::{EndToEnd, RunningReference};
 use self::evidence::Stepped;
 use self::model::Model;
 use crate::bench::{Bench, Outcome};
 use crate::report::Verdict;
+
+/// Fails unless a function can take a pointer to each input and then to each output. Gives notes on any doubts.
+fn check_prototype(graph: &Graph, program: &Program, function: &str) -> Result<Vec<String>, Error> {
+    let tensors = graph.inputs().iter().chain(graph.outputs());
+    let passed: Vec<_> = tensors.map(|id| Passed::Tensor(graph[*id].tensor_type.dtype)).collect();
+    program.check_arguments(function, &passed)
+}
 
 impl Bench {
     /// Checks a module against the reference for a graph, on these inputs. `expected` has an entry for each of the
@@ -88,12 +95,15 @@ impl Bench {
         inputs: &[Array],
         expected: &[Option<Array>],
     ) -> Result<Outcome, Error> {
-        self.check(graph, &self.function_as_module(graph, program, function)?, inputs, expected)
+        let mut outcome = self.check(graph, &self.function_as_module(graph, program, function)?, inputs, expected)?;
+        outcome.run.notes.extend(check_prototype(graph, program, function)?);
+        Ok(outcome)
     }
 
     /// The module whose entry is such a function.
     #[doc(hidden)]
     pub fn function_as_module(&self, graph: &Graph, program: &Program, function: &str) -> Result<Module, Error> {
+        check_prototype(graph, program, function)?;
         let mut manifest = Manifest::new(graph.name(), &self.board, function, Signature::Pointers);
         manifest.cores = self.cores;
         for id in graph.inputs() {
