@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use microrig::report::Run;
 use microrig::{Bench, Board, Toolchain, ToolchainOptions, Verdict};
-use microrig_runtime::grouped;
+use microrig_sim::support::grouped;
 
 const SOURCE: &str = "they are in benchmark/training of https://github.com/mlcommons/tiny";
 

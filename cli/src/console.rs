@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use clap::builder::styling::{AnsiColor, Style};
 use microrig::Verdict;
-use microrig_runtime::text::{one_line, printable};
+use microrig_sim::support::text::{one_line, printable};
 
 use crate::failure::Failure;
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use microrig::{Bench, Event};
-use microrig_runtime::grouped;
-use microrig_runtime::text::one_line;
+use microrig_sim::support::grouped;
+use microrig_sim::support::text::one_line;
 
 const PATIENCE: Duration = Duration::from_millis(500);
 const STEPS: u64 = 1000;

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use microrig::{Report, Verdict};
 use microrig_golden::suite::Baseline;
-use microrig_runtime::text::one_line;
-use microrig_runtime::{Replace, counted, files};
+use microrig_runtime::{Replace, files};
+use microrig_sim::support::counted;
+use microrig_sim::support::text::one_line;
 
 use crate::arguments::Reports;
 use crate::console;

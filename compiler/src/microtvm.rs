@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use microrig_runtime::manifest::{Manifest, Signature};
 use microrig_runtime::{Module, TensorType, files};
-use microrig_sim::{Board, FileKind};
+use microrig_sim::Board;
+use microrig_sim::support::FileKind;
 use serde_json::Value;
 
 use crate::{Error, Toolchain};

@@ -6,7 +6,7 @@ use microrig_fuzz::{
     AllocatorTarget, GraphSettings, GraphTarget, ImportTarget, LoaderTarget, PlannerTarget, ScheduleTarget,
     SessionTarget, Target, case_at,
 };
-use microrig_runtime::grouped;
+use microrig_sim::support::grouped;
 
 /// The CPU time of this process and of the compilers that it has run, which a busy machine hardly changes.
 fn cpu_seconds() -> Option<f64> {

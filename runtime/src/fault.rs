@@ -2,10 +2,9 @@
 
 use std::fmt;
 
+use microrig_sim::support::text::one_line;
 use microrig_sim::{Counts, FaultKind};
 use serde::{Deserialize, Serialize};
-
-use crate::text::one_line;
 
 /// One function of a backtrace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -38,8 +38,6 @@ pub use executor::Executor;
 pub use fault::{Fault, Frame};
 pub use files::ReadLog;
 pub use firmware::{Firmware, FirmwareExit, Host};
-#[doc(hidden)]
-pub use microrig_sim::support::{counted, grouped, text};
 pub use module::{GpuKernel, GpuModule, Module, manifest};
 pub use receipt::{Receipt, Replace};
 pub use sanitize::Sanitize;

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use microrig::{AotProject, GpuModule, Module, Pipeline, Report, Section, SectionBytes, examples};
 use microrig_compiler::import::{self, ModelSummary};
-use microrig_runtime::{ObjectSummary, counted, grouped};
+use microrig_runtime::ObjectSummary;
+use microrig_sim::support::{counted, grouped};
 use serde_json::{Value, json};
 
 use crate::console::Console;

@@ -3,8 +3,8 @@
 use microrig::report::{self, Run};
 use microrig::{Pipeline, Verdict};
 use microrig_golden::tensors::Slot;
-use microrig_runtime::text::one_line;
-use microrig_runtime::{counted, grouped};
+use microrig_sim::support::text::one_line;
+use microrig_sim::support::{counted, grouped};
 use serde_json::{Value, json};
 
 use super::Table;

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use microrig_runtime::text::shortened;
+use microrig_sim::support::text::shortened;
 use unicode_width::UnicodeWidthStr;
 
 /// The most letters of a cell. Converters give tensors names of hundreds; the report has them whole.

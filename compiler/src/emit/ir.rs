@@ -14,7 +14,7 @@ pub(crate) fn listing(name: &str, function: &Function) -> String {
         format!("    {role} {}: {}[{elements}]\n", info.name, info.dtype)
     };
     let parameters: String = function.parameters.iter().map(parameter).collect();
-    let cores = microrig_runtime::counted(function.cores as u64, "core");
+    let cores = microrig_sim::support::counted(function.cores as u64, "core");
     let mut printer = Printer { function, text: format!("step {name} on {cores}:\n{parameters}") };
     printer.list(&function.body, 1);
     printer.text

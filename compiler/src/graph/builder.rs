@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 use std::sync::Arc;
 
-use microrig_runtime::{Array, TensorType, grouped};
+use microrig_runtime::{Array, TensorType};
+use microrig_sim::support::grouped;
 
 use super::shapes::{self, require};
 use super::{Element, Graph, Node, Op, Quantization, State, Tensor, TensorId, types};

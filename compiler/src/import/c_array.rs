@@ -2,8 +2,8 @@
 
 use std::iter::Peekable;
 
-use microrig_runtime::{counted, grouped};
-use microrig_sim::FileKind;
+use microrig_sim::support::FileKind;
+use microrig_sim::support::{counted, grouped};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Token<'a> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use microrig_runtime::files::SAVED_MODEL_REMEDY;
-use microrig_sim::FileKind;
+use microrig_sim::support::FileKind;
 
 use super::Refusal;
 use crate::Choice;

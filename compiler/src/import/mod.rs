@@ -11,7 +11,8 @@ mod tflite;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use microrig_runtime::{counted, files};
+use microrig_runtime::files;
+use microrig_sim::support::counted;
 use microrig_sim::{FileKind, decode_text};
 use serde::Serialize;
 

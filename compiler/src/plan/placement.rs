@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use microrig_runtime::TensorType;
 use microrig_runtime::manifest::{self, Buffer, Manifest, Storage};
-use microrig_runtime::{TensorType, grouped};
 use microrig_sim::Board;
+use microrig_sim::support::grouped;
 
 use super::{ARENA, Plan, Planner, Pool, Problem, Request, Violation, check, pools, search};
 

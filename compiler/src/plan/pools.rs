@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use microrig_runtime::{grouped, manifest};
+use microrig_runtime::manifest;
 use microrig_sim::Board;
+use microrig_sim::support::grouped;
 
 use super::{ARENA, Planner, Pool};
 use crate::c_names::identifier;

@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use microrig_runtime::{Section, counted};
+use microrig_runtime::Section;
+use microrig_sim::support::counted;
 use serde::{Deserialize, Serialize};
 
 use super::Layer;

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use microrig_runtime::text::one_line;
-use microrig_runtime::{counted, grouped};
+use microrig_sim::support::text::one_line;
+use microrig_sim::support::{counted, grouped};
 use serde::{Deserialize, Serialize};
 
 use super::{Cost, Layer};

@@ -1,6 +1,6 @@
 //! Why a run did not pass, in words of three lengths. Every form of the report says it through these.
 
-use microrig_runtime::text::one_line;
+use microrig_sim::support::text::one_line;
 
 use super::{Limit, Run, Verdict};
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use microrig_runtime::{Error, files};
-use microrig_sim::{FileKind, decode_text};
+use microrig_sim::support::{FileKind, decode_text};
 use serde::Deserialize;
 
 use super::{FORMAT, Report};

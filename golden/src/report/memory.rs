@@ -1,6 +1,7 @@
 //! What a report says of memory.
 
-use microrig_runtime::{Section, SectionBytes, grouped};
+use microrig_runtime::{Section, SectionBytes};
+use microrig_sim::support::grouped;
 use serde::{Deserialize, Serialize};
 
 use super::{Pool, Timeline};

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use microrig_runtime::text::one_line;
-use microrig_runtime::{Array, grouped};
+use microrig_runtime::Array;
+use microrig_sim::support::grouped;
+use microrig_sim::support::text::one_line;
 use serde::{Deserialize, Serialize};
 
 use super::Pattern;

@@ -23,7 +23,7 @@ mod warning;
 
 use std::fmt;
 
-use microrig_runtime::text::printable_json;
+use microrig_sim::support::text::printable_json;
 use serde::{Deserialize, Serialize};
 
 pub use self::agreement::{Agreement, ToleranceSource};

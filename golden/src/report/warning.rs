@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use microrig_runtime::text::one_line;
+use microrig_sim::support::text::one_line;
 use serde::{Deserialize, Serialize};
 
 /// Why a tensor tests little.

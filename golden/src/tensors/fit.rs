@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use microrig_runtime::manifest::Scaling;
-use microrig_runtime::{Array, DType, TensorType, grouped};
+use microrig_runtime::{Array, DType, TensorType};
+use microrig_sim::support::grouped;
 
 use super::{Options, Role, Slot, Values};
 

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use microrig_compiler::import::onnx_tensor;
-use microrig_runtime::{Array, DType, Error, TensorType, counted, files, grouped};
+use microrig_runtime::{Array, DType, Error, TensorType, files};
+use microrig_sim::support::{counted, grouped};
 use microrig_sim::{FileKind, decode_text};
 
 use super::fit::{self, Numbers};

@@ -3,8 +3,8 @@
 use std::io::Cursor;
 
 use jpeg_decoder::PixelFormat;
-use microrig_runtime::grouped;
-use microrig_sim::FileKind;
+use microrig_sim::support::FileKind;
+use microrig_sim::support::grouped;
 
 const MAX_PIXELS: usize = 64_000_000;
 /// No PNG or JPEG file packs more pixels than this into a byte: deflate's best is 1,032 to 1, at a bit for a pixel.

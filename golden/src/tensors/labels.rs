@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use microrig_runtime::{Array, Error, counted, files};
+use microrig_runtime::{Array, Error, files};
+use microrig_sim::support::counted;
 use microrig_sim::{FileKind, decode_text};
 use serde_json::Value;
 

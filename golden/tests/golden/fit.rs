@@ -2,7 +2,7 @@
 
 use microrig_golden::report::Verdict;
 use microrig_golden::{Bench, examples};
-use microrig_runtime::grouped;
+use microrig_sim::support::grouped;
 use microrig_sim::{Board, FaultKind};
 
 use crate::support::{board, build};

@@ -5,7 +5,8 @@ use microrig_compiler::plan::Pool;
 use microrig_compiler::{Options, Sources, Toolchain, generate};
 use microrig_golden::report::{Comparison, Run, Verdict};
 use microrig_golden::{Bench, examples, seeded_inputs};
-use microrig_runtime::{Executor, Module, Session, grouped};
+use microrig_runtime::{Executor, Module, Session};
+use microrig_sim::support::grouped;
 use microrig_sim::{Board, FaultKind};
 
 use crate::support::{board, edit, options};

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::{Elf, sym};
+use microrig_sim::support::grouped;
 use microrig_sim::{Board, Region, RegionKind, Target};
 
 use super::image::{DebugSections, Name, Segment, has_library_name};
 use super::object::{Role, contents, damaged, parse_elf, role};
 use super::{Image, compatibility, constructors};
-use crate::{Error, Section, SectionBytes, grouped};
+use crate::{Error, Section, SectionBytes};
 
 /// How far a generic board's added memory goes on after a program's, for its heap and stack.
 const HEADROOM: u64 = 128 << 20;

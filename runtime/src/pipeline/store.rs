@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use microrig_sim::{Board, FileKind, decode_text};
+use microrig_sim::Board;
+use microrig_sim::support::{FileKind, decode_text};
 use serde::{Deserialize, Serialize};
 
 use super::{Pipeline, Stage};

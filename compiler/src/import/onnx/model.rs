@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use microrig_runtime::grouped;
+use microrig_sim::support::grouped;
 
 use super::protobuf::Message;
 use super::schema::{self, attribute, attribute_type, graph, node, opset, tensor, value_info};

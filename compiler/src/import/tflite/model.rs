@@ -1,6 +1,7 @@
 //! The fields of a TFLite file that we read.
 
-use microrig_runtime::{Array, DType, TensorType, grouped};
+use microrig_runtime::{Array, DType, TensorType};
+use microrig_sim::support::grouped;
 
 use super::flatbuffer::{Field, Table, slice};
 use super::names;

@@ -10,7 +10,8 @@ use std::time::Duration;
 use arbitrary::Unstructured;
 use microrig_compiler::graph::Graph;
 use microrig_golden::{Bench, npy};
-use microrig_runtime::{Array, Module, Program, grouped};
+use microrig_runtime::{Array, Module, Program};
+use microrig_sim::support::grouped;
 use serde::{Deserialize, Serialize};
 
 pub use self::function::{Call, Parameter};

@@ -1,8 +1,8 @@
 //! A summary for a pull request, in GitHub's Markdown. Users' text appears only as code, where it can be no link,
 //! mention or tag.
 
-use microrig_runtime::text::{one_line, printable, shortened};
-use microrig_runtime::{counted, grouped};
+use microrig_sim::support::text::{one_line, printable, shortened};
+use microrig_sim::support::{counted, grouped};
 
 use super::{
     COSTS, chief_layers, costs, cycles_of_layers, description, figure, findings, milliseconds, on_cores, sentence,

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use microrig_runtime::{Error, Section, files, grouped};
+use microrig_runtime::{Error, Section, files};
+use microrig_sim::support::grouped;
 
 use crate::report::{Cost, Excess, Layer, LayerCost, Limit, Report, Run, Verdict};
 

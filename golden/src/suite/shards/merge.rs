@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use microrig_runtime::Error;
-use microrig_runtime::text::shortened;
+use microrig_sim::support::text::shortened;
 
 use super::STOP_AT_FIRST;
 use crate::SettingNames;

@@ -6,7 +6,8 @@
 pub(super) mod cells;
 mod doubts;
 
-use microrig_runtime::{Array, DType, counted, grouped};
+use microrig_runtime::{Array, DType};
+use microrig_sim::support::{counted, grouped};
 
 use self::cells::{Row, is_number, number};
 use self::doubts::counts_up;
