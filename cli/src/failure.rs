@@ -113,3 +113,17 @@ impl From<BoardError> for Failure {
         Self::Input(error.to_string())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{DeviceError, Error, Failure, Verdict};
+
+    #[test]
+    fn engines_that_differ_are_a_failure_and_a_short_host_is_the_machines_lack() {
+        let differ = DeviceError::EnginesDiffer { pc: 0, instructions: 1, difference: "r0".into() };
+        let short = DeviceError::HostMemory { bytes: 1, cause: "none left".into() };
+        let [differ, short] = [differ, short].map(|error| Failure::from(Error::from(error)));
+        assert_eq!((differ.exit_code(), differ.verdict()), (1, Verdict::Fail));
+        assert_eq!((short.exit_code(), short.verdict()), (3, Verdict::Error));
+    }
+}

@@ -170,6 +170,13 @@ fn every_command_that_runs_code_gives_the_same_report_under_each_engine() {
 }
 
 #[test]
+fn a_suite_hands_its_engine_to_each_check() {
+    let done =
+        desk_with(&[("add-int8", "add")]).microrig("suite cases --engine lockstep --max-instructions 9").exits(1);
+    assert!(hint(&done, "to run it again: ").contains("--engine lockstep"), "{done:?}");
+}
+
+#[test]
 fn too_little_address_space_is_the_machines_lack_and_no_finding() {
     let desk = desk();
     desk.write("microrig.toml", "format = 1\n[[model]]\npath = 'net.tflite'");
