@@ -46,7 +46,7 @@ fn desk_of_a_reader() -> Desk {
 
 /// Runs a command, and gives what is wrong with the page's account of it. A line of `...` stands for any lines.
 fn complaint(desk: &Desk, command: &str, shown: &str) -> Option<String> {
-    let done = finish(&mut desk.shell_with_microrig(&format!("exec 2>&1; {command}")));
+    let done = finish(desk.shell_with_microrig(&format!("exec 2>&1; {command}")).env("CHECKOUT", here("..")));
     let starts = |words: &str| shown.lines().any(|line| line.starts_with(words));
     let code = if starts("error") { 2 } else { i32::from(starts("FAIL")) };
     let mut printed = done.stdout.lines().map(outline);
@@ -64,7 +64,8 @@ fn complaint(desk: &Desk, command: &str, shown: &str) -> Option<String> {
 fn every_console_block_prints_what_it_shows() {
     let (mut complaints, mut commands) = (Vec::new(), 0);
     for (path, page) in pages().iter().filter(|(_, page)| page.contains("```console")) {
-        let desk = desk_of_a_reader();
+        // The tutorial must work from the checkout alone.
+        let desk = if path.ends_with("tutorial.md") { Desk::empty() } else { desk_of_a_reader() };
         for Fence { label, text } in fences(page) {
             if let Some((_, name)) = label.split_once(" title=") {
                 desk.write(name, &text);
@@ -114,8 +115,8 @@ fn anchors(path: &Path) -> Vec<String> {
 }
 
 #[test]
-fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
-    let (mut broken, readme) = (Vec::new(), std::fs::read_to_string(here("../README.md")).unwrap());
+fn every_link_leads_somewhere() {
+    let mut broken = Vec::new();
     for (path, page) in pages() {
         let prose: String = page.split('`').step_by(2).collect();
         for link in prose.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
@@ -126,8 +127,17 @@ fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
                 broken.push(format!("{}: {link}", path.display()));
             }
         }
-        let name = path.file_name().unwrap().to_str().unwrap();
-        broken.extend((name != "README.md" && !readme.contains(&format!("(docs/{name})"))).then(|| name.into()));
     }
     assert!(broken.is_empty(), "{broken:#?}");
+}
+
+#[test]
+fn the_readme_and_the_index_list_every_page() {
+    let readme = std::fs::read_to_string(here("../README.md")).unwrap();
+    let index = std::fs::read_to_string(here("../docs/README.md")).unwrap();
+    for (path, _) in pages() {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        assert!(readme.contains(&format!("(docs/{name})")), "README.md does not list {name}");
+        assert!(name == "README.md" || index.contains(&format!("({name})")), "docs/README.md does not list {name}");
+    }
 }
