@@ -20,8 +20,11 @@ pub fn style(template: &str) -> ProgressStyle {
 pub fn with_bar<T>(bench: &Bench, work: impl FnOnce(&Bench) -> T) -> T {
     let bar = ProgressBar::with_draw_target(Some(STEPS), ProgressDrawTarget::hidden())
         .with_style(style("{spinner} {elapsed}  {prefix}"));
-    let (started, executed, shown) = (Instant::now(), AtomicU64::new(0), std::sync::Once::new());
-    let (mut bench, shared) = (bench.clone(), bar.clone());
+    let started = Instant::now();
+    let executed = AtomicU64::new(0);
+    let shown = std::sync::Once::new();
+    let mut bench = bench.clone();
+    let shared = bar.clone();
     bench.progress = Some(Arc::new(move |event| {
         if started.elapsed() > PATIENCE {
             shown.call_once(|| shared.set_draw_target(ProgressDrawTarget::stderr()));

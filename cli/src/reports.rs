@@ -64,6 +64,7 @@ fn reason_to_keep(known: &KnownBaseline, report: &Report, replace: Replace) -> O
         lost.retain(|(name, board)| report.runs.iter().any(|run| run.name == *name && run.board == *board));
     }
     let (name, board) = lost.first()?;
-    let (count, first) = (counted(lost.len() as u64, "run"), one_line(&format!("`{name}` on {board}")));
+    let count = counted(lost.len() as u64, "run");
+    let first = one_line(&format!("`{name}` on {board}"));
     Some(format!("this report lacks the costs of {count}, such as {first}; record it whole, or add --force"))
 }

@@ -76,7 +76,8 @@ pub fn generate(graph: &Graph, board: &Board, options: &Options) -> Result<Sourc
     board.require_cores(options.cores).map_err(microrig_runtime::Error::from)?;
     // To the passes and the planner, a state is one more input, and its next value one more output.
     let states = graph.states();
-    let (mut graph, mut techniques) = (passes::remove_unused(&graph.clone().with_states_exposed())?, BTreeSet::new());
+    let mut graph = passes::remove_unused(&graph.clone().with_states_exposed())?;
+    let mut techniques = BTreeSet::new();
     let layer_digests = LayerDigests::all(&graph);
     if !options.no_fuse {
         graph = passes::fuse(&graph, &mut techniques)?;
@@ -199,7 +200,9 @@ impl Generator<'_> {
         }
         self.manifest.outputs = graph.outputs().iter().map(|id| self.buffer(*id)).collect();
         for id in graph.inputs().iter().chain(graph.outputs()).filter(|id| graph[**id].quantization.is_some()) {
-            let (buffer, scale, zero_point) = (self.buffer(*id), graph[*id].scale(0), graph[*id].zero_point());
+            let buffer = self.buffer(*id);
+            let scale = graph[*id].scale(0);
+            let zero_point = graph[*id].zero_point();
             self.manifest.buffers[buffer].quantization =
                 Some(microrig_runtime::manifest::Scaling { scale, zero_point });
         }

@@ -43,7 +43,8 @@ fn rebuild(graph: &Graph, nodes: &[Node]) -> Result<Graph, Error> {
         found.ok_or_else(|| Error::Bug("a tensor that is in use was removed".into()))
     };
     for node in nodes.iter().filter(|node| is_used[node.output.index()]) {
-        let (output, inputs) = (&graph[node.output], copied(&node.inputs, &copies)?);
+        let output = &graph[node.output];
+        let inputs = copied(&node.inputs, &copies)?;
         copies[node.output.index()] = Some(builder.node(&output.name, node.op.clone(), &inputs, output.element())?);
     }
     let mut rebuilt = builder.finish(&copied(graph.outputs(), &copies)?)?.with_rounding(graph.rounding());

@@ -32,7 +32,8 @@ pub fn write(path: impl AsRef<Path>, array: &Array) -> Result<(), Error> {
 /// The bytes that [`write()`] puts in a file.
 pub fn encode(array: &Array) -> Vec<u8> {
     let sizes: Vec<_> = array.shape().iter().map(usize::to_string).collect();
-    let (order, comma) = (if array.dtype().bytes() == 1 { '|' } else { '<' }, if sizes.len() == 1 { "," } else { "" });
+    let order = if array.dtype().bytes() == 1 { '|' } else { '<' };
+    let comma = if sizes.len() == 1 { "," } else { "" };
     let header = format!(
         "{{'descr': '{order}{}', 'fortran_order': False, 'shape': ({}{comma}), }}",
         code(array.dtype()),

@@ -82,7 +82,8 @@ fn add_events(parts: &[ProfilePart], levels: &[&str], mut start: u64, clock_hz: 
     // Times are rounded to a binary fraction of a microsecond, so that a start and a duration add up exactly.
     let microseconds = |cycles: u64| (cycles as f64 * 1e6 / clock_hz as f64 * 1024.0).round() / 1024.0;
     for ProfilePart { name, counts, parts } in parts {
-        let (begin, end) = (microseconds(start), microseconds(start + counts.cycles));
+        let begin = microseconds(start);
+        let end = microseconds(start + counts.cycles);
         let figures = json!({ "instructions": counts.instructions, "cycles": counts.cycles });
         events.push(json!({ "name": name, "cat": levels[0], "ph": "X", "ts": begin, "dur": end - begin, "pid": 1, "tid": 1, "args": figures }));
         add_events(parts, &levels[1..], start, clock_hz, events);

@@ -223,7 +223,8 @@ impl Array {
     /// # Panics
     /// If the position is past the last element.
     pub fn value(&self, position: usize) -> f64 {
-        let (size, mut word) = (self.dtype().bytes(), [0; 8]);
+        let size = self.dtype().bytes();
+        let mut word = [0; 8];
         word[..size].copy_from_slice(&self.bytes[position * size..][..size]);
         let bits = u64::from_le_bytes(word);
         match self.dtype() {

@@ -34,7 +34,7 @@ pub(crate) trait Instruments: Device {
     }
 
     /// Lets this code read the whole word that a buffer ends in. Real memory lets any code.
-    fn excuse_word_wise_reads(&mut self, code: Vec<Range<u64>>) {
+    fn permit_word_wise_reads(&mut self, code: Vec<Range<u64>>) {
         if let Some(simulator) = self.simulator() {
             simulator.allow_word_wise_reads(code);
         }

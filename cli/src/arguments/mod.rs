@@ -33,7 +33,7 @@ pub use self::device::{DeviceFlags, EngineFlag, SimulatorFlags};
 pub use self::fuzz::Fuzz;
 pub use self::limits::LimitFlags;
 pub use self::own_code::OwnCode;
-pub use self::reading::{Model, Reading};
+pub use self::reading::{LoadedModel, Reading};
 pub use self::reports::Reports;
 pub use self::stages::Stages;
 pub use self::suite::{CheckFlags, Suite};

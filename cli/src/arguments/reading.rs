@@ -50,7 +50,7 @@ fn shape_of_file(input: &StatedTensor, file: &str) -> Option<Vec<usize>> {
     (shape.len() == input.shape.len() && shape.iter().zip(&input.shape).all(agrees)).then_some(shape)
 }
 
-pub struct Model {
+pub struct LoadedModel {
     pub graph: Graph,
     /// The inputs that an example comes with.
     pub sample: Option<Vec<Array>>,
@@ -58,13 +58,13 @@ pub struct Model {
 
 impl Reading {
     /// Reads the model that some code stands for. `files` are the words of `--input`.
-    pub fn load(&self, path: &Path, code: &Code, files: &[String], context: &Context) -> Result<Model, Failure> {
+    pub fn load(&self, path: &Path, code: &Code, files: &[String], context: &Context) -> Result<LoadedModel, Failure> {
         // A saved module is held to the rounding that it was built with, unless the flag gives one.
         let rounding = self.rounding.or_else(|| code.saved_module()?.manifest().rounding.as_ref()?.parse().ok());
         let model = if let Input::Example(name) = Input::at(path) {
             context.review_flags(|known| known.model = Some(ModelKind::Example))?;
             let (graph, sample) = examples::load(name)?;
-            Model { graph: rounding.into_iter().fold(graph, Graph::with_rounding), sample }
+            LoadedModel { graph: rounding.into_iter().fold(graph, Graph::with_rounding), sample }
         } else {
             let bytes = import::read(path)?;
             let mut options = import::Options::default();
@@ -75,7 +75,7 @@ impl Reading {
                 self.note_signatures(&summary, context);
                 options.shapes.extend(self.shapes(&summary, files)?);
             }
-            Model { graph: import::parse_with(split_part(path).0, &bytes, &options)?, sample: None }
+            LoadedModel { graph: import::parse_with(split_part(path).0, &bytes, &options)?, sample: None }
         };
         let is_quantized = Slot::of_graph(&model.graph).iter().flatten().any(|slot| slot.quantization.is_some());
         let is_quantized_layer =

@@ -11,7 +11,8 @@ pub fn run(console: &Console, report: &mut Report) {
     let mut table = Table::new(&["board", "core", "FPU", ">clock", ">flash", ">RAM", ""]);
     let mut described = Vec::new();
     for board in Board::all() {
-        let (target, clock) = (board.target(), format!("{} MHz", board.clock_hz() / 1_000_000));
+        let target = board.target();
+        let clock = format!("{} MHz", board.clock_hz() / 1_000_000);
         let description =
             if board.is_generic() { format!("generic {}", board.description()) } else { board.description().into() };
         table.row(&[

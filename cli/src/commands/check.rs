@@ -6,7 +6,7 @@ use microrig_golden::tensors::Slot;
 use microrig_runtime::ReadLog;
 use serde_json::json;
 
-use crate::arguments::{Check, Model, tolerance_of};
+use crate::arguments::{Check, LoadedModel, tolerance_of};
 use crate::context::Context;
 use crate::failure::Failure;
 use crate::input::{Code, Input};
@@ -56,7 +56,8 @@ pub fn run(arguments: &Check, context: &Context, report: &mut Report) -> Result<
 
 fn open_code(arguments: &Check, context: &Context) -> Result<Code, Failure> {
     let misplaced = |kind: &str| {
-        let (path, word) = (arguments.model.display(), shell::quoted(&arguments.model));
+        let path = arguments.model.display();
+        let word = shell::quoted(&arguments.model);
         Err(Failure::Input(format!("{path} is a {kind}; use `check MODEL --module {word}`, or `run {word}`")))
     };
     match Input::to_run(&arguments.model)? {
@@ -92,7 +93,8 @@ fn boards(arguments: &Check, code: &Code) -> Result<Vec<Board>, Failure> {
 }
 
 fn read_subject(arguments: &Check, code: &Code, context: &Context) -> Result<Subject, Failure> {
-    let Model { graph, sample } = arguments.reading.load(&arguments.model, code, &arguments.inputs.input, context)?;
+    let LoadedModel { graph, sample } =
+        arguments.reading.load(&arguments.model, code, &arguments.inputs.input, context)?;
     let [input_slots, mut outputs] = Slot::of_graph(&graph);
     if let Some(folder) = &arguments.data_set {
         // --input and --expect would allow a file to be missing.

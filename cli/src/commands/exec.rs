@@ -15,7 +15,8 @@ pub fn run(arguments: &Exec, is_stdout_taken: bool, context: &Context, report: &
     if let Some(folder) = arguments.host_dir.as_ref().filter(|folder| !folder.is_dir()) {
         return Err(Error::file(folder, "there is no such folder; make it, or name another with --host-dir").into());
     }
-    let (mut input, mut errors) = (io::stdin(), io::stderr());
+    let mut input = io::stdin();
+    let mut errors = io::stderr();
     let mut output: Box<dyn Write> = if is_stdout_taken { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
     let mut host = Host::new(&mut input, &mut output, &mut errors);
     host.arguments = arguments.arguments.clone();

@@ -76,7 +76,8 @@ fn sections(sizes: &SectionBytes) -> String {
 }
 
 fn module(console: &Console, module: &Module) -> Value {
-    let (manifest, sizes) = (module.manifest(), module.sizes());
+    let manifest = module.manifest();
+    let sizes = module.sizes();
     let cores = if manifest.cores > 1 { format!("{} cores of ", manifest.cores) } else { String::new() };
     console.line(format_args!(
         "module {} for {cores}{} ({}); every hash is right",
@@ -112,10 +113,8 @@ fn module(console: &Console, module: &Module) -> Value {
 fn objects(console: &Console, objects: &[ObjectSummary]) -> Value {
     for object in objects {
         let kind = if object.linked { "linked program" } else { "object" };
-        let (abi, debug) = (
-            object.float_abi.as_deref().unwrap_or("any float ABI"),
-            if object.debug_info { "with" } else { "without" },
-        );
+        let abi = object.float_abi.as_deref().unwrap_or("any float ABI");
+        let debug = if object.debug_info { "with" } else { "without" };
         console.line(format_args!(
             "{}: {} {kind}, {abi}, {debug} source lines\n  {}",
             object.name,
@@ -138,7 +137,8 @@ fn objects(console: &Console, objects: &[ObjectSummary]) -> Value {
 }
 
 fn project(console: &Console, project: &AotProject) -> Value {
-    let (mut table, mut described) = (Table::new(&["", "tensor", "type"]), Vec::new());
+    let mut table = Table::new(&["", "tensor", "type"]);
+    let mut described = Vec::new();
     for (role, tensors) in [("input", project.inputs()), ("output", project.outputs())] {
         for tensor in tensors {
             let tensor_type = tensor.tensor_type.as_ref().map(ToString::to_string);

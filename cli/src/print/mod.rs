@@ -20,7 +20,8 @@ fn trouble(console: &Console, run: &Run) {
         console.line(format_args!("note: {note}"));
     }
     let failure = run.fault.as_ref().map(ToString::to_string).or(run.mismatch.as_ref().map(ToString::to_string));
-    let (excesses, error) = (run.excesses.iter().map(ToString::to_string), run.error.clone());
+    let excesses = run.excesses.iter().map(ToString::to_string);
+    let error = run.error.clone();
     for text in failure.into_iter().chain(excesses).chain(error.filter(|error| error.contains('\n'))) {
         console.line(format_args!("{text}\n"));
     }

@@ -59,10 +59,8 @@ fn layers(run: &Run) -> Table {
     let total: u64 = run.layers.iter().filter_map(|layer| layer.cycles).sum();
     for (index, layer) in run.layers.iter().enumerate() {
         let [instructions, cycles] = [layer.instructions, layer.cycles].map(|count| count.map_or("-".into(), grouped));
-        let (share, mark) = (
-            layer.cycles.map_or("-".into(), |cycles| share(cycles, total)),
-            if layer.verdict == Verdict::Pass { "" } else { "FAILED" },
-        );
+        let share = layer.cycles.map_or("-".into(), |cycles| share(cycles, total));
+        let mark = if layer.verdict == Verdict::Pass { "" } else { "FAILED" };
         table.row(&[&index, &layer.tensor, &layer.op, &layer.tensor_type, &instructions, &cycles, &share, &mark]);
     }
     table

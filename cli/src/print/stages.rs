@@ -14,7 +14,8 @@ use crate::failure::Failure;
 pub(super) fn costs(console: &Console, run: &Run, pipeline: &report::Pipeline) {
     let range = if run.layers.is_empty() { "" } else { "layers" };
     let headings = ["stage", "board", range, ">bytes in", ">flash", ">RAM", ">est. cycles", ">ms", ">load", ""];
-    let (mut table, mut first) = (Table::new(&headings), 0);
+    let mut table = Table::new(&headings);
+    let mut first = 0;
     for stage in &pipeline.stages {
         let layers = match stage.layers {
             0 => String::new(),
@@ -49,26 +50,33 @@ pub(super) fn costs(console: &Console, run: &Run, pipeline: &report::Pipeline) {
 
 /// Prints a pipeline's stages, ends and wires, and gives the same for the report.
 pub fn pipeline(console: &Console, pipeline: &Pipeline) -> Result<Value, Failure> {
-    let (name, count) = (pipeline.name(), counted(pipeline.stages().len() as u64, "stage"));
+    let name = pipeline.name();
+    let count = counted(pipeline.stages().len() as u64, "stage");
     let capacity = counted(pipeline.capacity() as u64, "item");
     console
         .line(format_args!("pipeline {} of {count}, with room for {capacity}; every hash is right\n", one_line(name)));
-    let (mut table, mut stages) = (Table::new(&["stage", "module", "board", ">steps", ">flash", ">arena"]), Vec::new());
+    let mut table = Table::new(&["stage", "module", "board", ">steps", ">flash", ">arena"]);
+    let mut stages = Vec::new();
     for stage in pipeline.stages() {
-        let (manifest, sizes, board) = (stage.module.manifest(), stage.module.sizes(), stage.board.name());
+        let manifest = stage.module.manifest();
+        let sizes = stage.module.sizes();
+        let board = stage.board.name();
         let [flash, arena] = [sizes.flash(), manifest.arena_bytes].map(grouped);
         table.row(&[&stage.name, &manifest.name, &board, &manifest.steps.len(), &flash, &arena]);
         stages.push(json!({ "name": stage.name, "board": board, "module": manifest, "sections": sizes }));
     }
-    let ([given, outputs], inputs) = (Slot::of_pipeline(pipeline)?, pipeline.wiring()?.inputs);
-    let (mut ends, mut tensors) = (Table::new(&["", "tensor", "type"]), Vec::new());
+    let [given, outputs] = Slot::of_pipeline(pipeline)?;
+    let inputs = pipeline.wiring()?.inputs;
+    let mut ends = Table::new(&["", "tensor", "type"]);
+    let mut tensors = Vec::new();
     for (role, slots) in [("input", &given[..inputs]), ("parameter", &given[inputs..]), ("output", &outputs)] {
         for Slot { name, tensor_type, .. } in slots {
             ends.row(&[&role, name, tensor_type]);
             tensors.push(json!({ "role": role, "name": name, "type": tensor_type.to_string() }));
         }
     }
-    let (mut links, mut wires) = (Table::new(&["from", "to"]), Vec::new());
+    let mut links = Table::new(&["from", "to"]);
+    let mut wires = Vec::new();
     for (from, to) in pipeline.wires() {
         links.row(&[&from, &to]);
         wires.push(json!({ "from": from, "to": to }));

@@ -13,9 +13,12 @@ const VALUES_PER_LINE: usize = 16;
 /// Assembly that defines each constant from a part of one binary file, and that file's bytes. A C parser would take
 /// minutes over a large model's weights.
 pub(crate) fn as_assembly(constants: &[(String, Arc<Array>)], blob_name: &str) -> (String, Vec<u8>) {
-    let (mut text, mut blob) = (String::from("    .section .rodata\n"), Vec::new());
+    let mut text = String::from("    .section .rodata\n");
+    let mut blob = Vec::new();
     for (symbol, value) in constants {
-        let (alignment, offset, bytes) = (value.dtype().bytes(), blob.len(), value.bytes().len());
+        let alignment = value.dtype().bytes();
+        let offset = blob.len();
+        let bytes = value.bytes().len();
         text += &format!(
             "    .balign {alignment}\n    .global {symbol}\n    .type {symbol}, %object\n    .size {symbol}, {bytes}\n\
              {symbol}:\n    .incbin \"{blob_name}\", {offset}, {bytes}\n"

@@ -68,9 +68,11 @@ pub(crate) fn header(prefix: &str, graph: &Graph, manifest: &Manifest) -> String
         [("input", graph.inputs(), &manifest.inputs), ("output", graph.outputs(), &manifest.outputs)]
     {
         for (index, (id, buffer)) in ids.iter().zip(buffers).enumerate() {
-            let (tensor, buffer) = (&graph[*id], &manifest.buffers[*buffer]);
+            let tensor = &graph[*id];
+            let buffer = &manifest.buffers[*buffer];
             let name = format!("{prefix}_{role}_{index}");
-            let (constant, element) = (name.to_uppercase(), c_type(tensor.dtype()));
+            let constant = name.to_uppercase();
+            let element = c_type(tensor.dtype());
             text += &format!("\n/* {} */\n#define {constant}_BYTES {}\n", describe(buffer), buffer.tensor_type.bytes());
             if tensor.quantization.is_some() {
                 text += &format!(
@@ -146,7 +148,8 @@ pub(crate) fn steps_header(prefix: &str, manifest: &Manifest, bodies: &[Option<F
     }
     for buffer in &manifest.buffers {
         if let Storage::Constant(symbol) = &buffer.storage {
-            let (element, count) = (c_type(buffer.tensor_type.dtype), buffer.tensor_type.elements());
+            let element = c_type(buffer.tensor_type.dtype);
+            let count = buffer.tensor_type.elements();
             text += &format!("extern const {element} {symbol}[{count}]; /* {} */\n", describe(buffer));
         }
     }

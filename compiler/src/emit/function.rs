@@ -98,7 +98,8 @@ impl Printer<'_> {
                     format!("{} = &{};", pointer(function, *view), self.expr(&of.at(offset)))
                 }
                 Stmt::Store { buffer, index, value } => {
-                    let (dtype, place) = (function.buffers[buffer.0].dtype, self.expr(&buffer.at(index)));
+                    let dtype = function.buffers[buffer.0].dtype;
+                    let place = self.expr(&buffer.at(index));
                     match value {
                         Expr::Load(source, _) if function.buffers[source.0].dtype == dtype => {
                             format!("{place} = {};", self.expr(value))

@@ -53,7 +53,8 @@ fn address(buffer: &Buffer, bytes: impl Fn(usize) -> String) -> String {
 
 /// The body, on one line, of a function that returns a buffer's address.
 pub(super) fn accessor(manifest: &Manifest, buffer: &Buffer) -> String {
-    let (names, own) = (names(manifest), place(buffer).map(|(pool, _)| pool));
+    let names = names(manifest);
+    let own = place(buffer).map(|(pool, _)| pool);
     let unused = names.iter().enumerate().filter(|(pool, _)| Some(*pool) != own);
     let unused: String = unused.map(|(_, name)| format!("(void){name}; ")).collect();
     format!("{unused}return {};", address(buffer, |pool| format!("(uint8_t *){}", names[pool])))

@@ -28,7 +28,8 @@ pub(crate) fn definition(manifest: &Manifest, states: &[State]) -> String {
         text += "    if (microrig_core_id() != 0) {\n        return;\n    }\n";
     }
     for (buffer, State { initial, .. }) in buffers.zip(states) {
-        let (dtype, count) = (buffer.tensor_type.dtype, buffer.tensor_type.elements());
+        let dtype = buffer.tensor_type.dtype;
+        let count = buffer.tensor_type.elements();
         let value = if dtype.is_float() { format!("{initial:?}f") } else { integer(*initial as i32) };
         text += &format!(
             "    /* \"{}\" */\n    for (int32_t i = 0; i < {count}; i++) {{\n        ({})[i] = {value};\n    }}\n",

@@ -159,13 +159,15 @@ impl GraphBuilder {
         }
         for id in outputs.iter_mut().chain(states.iter_mut().map(|state| &mut state.stored)) {
             if views.contains(id) {
-                let (tensor, amounts) = (self[*id].clone(), vec![[0; 2]; self[*id].shape().len()]);
+                let tensor = self[*id].clone();
+                let amounts = vec![[0; 2]; self[*id].shape().len()];
                 let name = format!("{} (copy)", tensor.name);
                 *id = self.node(&name, Op::Pad { amounts, value: 0.0 }, &[*id], tensor.element())?;
             }
         }
         for state in &mut states {
-            let (name, element) = (format!("{} (next)", self[state.tensor].name), self[state.tensor].element());
+            let name = format!("{} (next)", self[state.tensor].name);
+            let element = self[state.tensor].element();
             state.stored = self.node(&name, Op::Store, &[state.stored, state.tensor], element)?;
         }
         self.graph.states = states;

@@ -27,12 +27,13 @@ pub(crate) fn infer(op: &Op, inputs: &[&Tensor]) -> Result<Vec<usize>, String> {
         _ => 1..=1,
     };
     require(counts.contains(&inputs.len()), || format!("it cannot take {} operands", inputs.len()))?;
-    let (input, shape) = (inputs[0], inputs[0].shape());
+    let input = inputs[0];
+    let shape = inputs[0].shape();
     let given = &input.tensor_type;
     match op {
         Op::Conv { window, groups, .. } | Op::TransposedConv { window, groups, .. } => {
-            let ([batch, height, width, channels], [filters, rows, columns, depth]) =
-                (with_rank(input)?, with_rank(inputs[1])?);
+            let [batch, height, width, channels] = with_rank(input)?;
+            let [filters, rows, columns, depth] = with_rank(inputs[1])?;
             require(depth.checked_mul(*groups) == Some(channels) && filters.is_multiple_of(*groups), || {
                 format!("weights of {} in {groups} groups do not suit an input of {given}", inputs[1].tensor_type)
             })?;
@@ -179,7 +180,8 @@ fn check_window(window: &Window, kernel: [usize; 2]) -> Result<(), String> {
 fn slide(window: &Window, image: [usize; 2], kernel: [usize; 2]) -> Result<[usize; 2], String> {
     check_window(window, kernel)?;
     let places = |axis: usize| {
-        let (span, [before, after]) = (reach(kernel[axis], window.dilation[axis]), window.padding[axis]);
+        let span = reach(kernel[axis], window.dilation[axis]);
+        let [before, after] = window.padding[axis];
         let room = (image[axis] + before + after).checked_sub(span);
         room.map(|room| room / window.stride[axis] + 1)
             .ok_or_else(|| format!("a window of {span} cells is larger than its input of {}", image[axis]))

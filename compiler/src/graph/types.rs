@@ -109,8 +109,8 @@ fn check_attributes(op: &Op, output: &Tensor) -> Result<(), String> {
 /// The rules on the types of an operand that is not a weight, a bias or an index.
 fn check_operand(op: &Op, input: &Tensor, output: &Tensor) -> Result<(), String> {
     let has_meaning = |tensor: &Tensor| tensor.dtype().is_float() || tensor.quantization.is_some();
-    let (is_same, are_quantized) =
-        (input.dtype() == output.dtype(), input.quantization.is_some() && output.quantization.is_some());
+    let is_same = input.dtype() == output.dtype();
+    let are_quantized = input.quantization.is_some() && output.quantization.is_some();
     let only_moves = matches!(
         op,
         Op::StridedCopy { .. }
@@ -216,7 +216,8 @@ fn check_weights(op: &Op, inputs: &[&Tensor]) -> Result<(), String> {
 
 fn check_scales(op: &Op, inputs: &[&Tensor], output: &Tensor) -> Result<(), String> {
     let scale = |tensor: &Tensor| f64::from(tensor.scale(0));
-    let (own, is_wide) = (scale(inputs[0]) / scale(output), inputs[0].dtype() == DType::Int16);
+    let own = scale(inputs[0]) / scale(output);
+    let is_wide = inputs[0].dtype() == DType::Int16;
     let ratio = match *op {
         _ if op.has_weights() => {
             own * f64::from(inputs[1].quantization.iter().flat_map(|each| each.scales.clone()).fold(0.0, f32::max))

@@ -53,7 +53,8 @@ impl<'a> Iterator for Tokens<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         let is_in_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
         loop {
-            let (line, first) = (self.line, self.rest.chars().next()?);
+            let line = self.line;
+            let first = self.rest.chars().next()?;
             match first {
                 '/' if self.rest.starts_with("/*") => {
                     self.advance(2);
@@ -123,7 +124,9 @@ impl Definition<'_> {
 
     /// Reads a list, after its opening brace.
     fn read_list(&mut self, tokens: &mut Peekable<Tokens>) {
-        let (mut depth, mut is_negative, mut has_value) = (1, false, false);
+        let mut depth = 1;
+        let mut is_negative = false;
+        let mut has_value = false;
         for (line, token) in tokens {
             let value = match token {
                 Token::Mark(mark @ ('{' | '}')) => {
@@ -188,9 +191,13 @@ struct Source<'a> {
 }
 
 fn scan(text: &str) -> Source<'_> {
-    let (mut source, mut tokens) = (Source::default(), Tokens { rest: text, line: 1 }.peekable());
+    let mut source = Source::default();
+    let mut tokens = Tokens { rest: text, line: 1 }.peekable();
     // The statement's last name outside brackets, and the name and size at its square brackets.
-    let (mut name, mut array, mut depth, mut is_extern) = ("", None, 0usize, false);
+    let mut name = "";
+    let mut array = None;
+    let mut depth = 0usize;
+    let mut is_extern = false;
     let number = |tokens: &mut Peekable<Tokens>| match tokens.peek() {
         Some((_, Token::Word(word))) => integer(word),
         _ => None,

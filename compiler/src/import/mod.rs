@@ -208,13 +208,14 @@ pub fn parse(path: impl AsRef<Path>, bytes: &[u8]) -> Result<Graph, Error> {
 
 /// The same, with shapes and a rounding of one's own.
 pub fn parse_with(path: &Path, bytes: &[u8], options: &Options) -> Result<Graph, Error> {
-    let (name, folder) = (path.file_stem().unwrap_or_default().to_string_lossy(), path.parent().unwrap_or(path));
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    let folder = path.parent().unwrap_or(path);
     let graph = in_file(path, bytes, |model| match model {
-        Model::Tflite(model) => tflite::import(&name, &model.signature(options.signature.as_deref())?, options),
-        Model::Onnx(_) if options.signature.is_some() => {
+        ParsedFile::Tflite(model) => tflite::import(&name, &model.signature(options.signature.as_deref())?, options),
+        ParsedFile::Onnx(_) if options.signature.is_some() => {
             Err(Refusal::mended_by(Choice::Signature, "only TFLite models have signatures; do not choose one".into()))
         }
-        Model::Onnx(model) => onnx::import(&name, &model, folder, options),
+        ParsedFile::Onnx(model) => onnx::import(&name, &model, folder, options),
     })?;
     Ok(options.rounding.into_iter().fold(graph, Graph::with_rounding))
 }
@@ -222,14 +223,14 @@ pub fn parse_with(path: &Path, bytes: &[u8], options: &Options) -> Result<Graph,
 /// Describes a model from its bytes.
 pub fn summarize(path: impl AsRef<Path>, bytes: &[u8]) -> Result<ModelSummary, Error> {
     in_file(path.as_ref(), bytes, |model| match model {
-        Model::Tflite(model) => Ok(tflite::summarize(&model)?),
-        Model::Onnx(model) => Ok(onnx::summarize(&model)?),
+        ParsedFile::Tflite(model) => Ok(tflite::summarize(&model)?),
+        ParsedFile::Onnx(model) => Ok(onnx::summarize(&model)?),
     })
 }
 
-enum Model<'a> {
-    Tflite(tflite::Model<'a>),
-    Onnx(onnx::Model<'a>),
+enum ParsedFile<'a> {
+    Tflite(tflite::TfliteFile<'a>),
+    Onnx(onnx::OnnxFile<'a>),
 }
 
 /// Whether some bytes start as a model of a format that we read does.
@@ -237,11 +238,11 @@ fn is_model(bytes: &[u8]) -> bool {
     tflite::is_model(bytes) || onnx::is_model(bytes)
 }
 
-fn in_file<T>(path: &Path, bytes: &[u8], read: impl FnOnce(Model) -> Result<T, Refusal>) -> Result<T, Error> {
+fn in_file<T>(path: &Path, bytes: &[u8], read: impl FnOnce(ParsedFile) -> Result<T, Refusal>) -> Result<T, Error> {
     let array = array_in(path, bytes, None)?;
     let model = match array.as_deref().unwrap_or(bytes) {
-        bytes if tflite::is_model(bytes) => tflite::Model::read(bytes).map(Model::Tflite),
-        bytes if onnx::is_model(bytes) => onnx::Model::read(bytes).map(Model::Onnx),
+        bytes if tflite::is_model(bytes) => tflite::TfliteFile::read(bytes).map(ParsedFile::Tflite),
+        bytes if onnx::is_model(bytes) => onnx::OnnxFile::read(bytes).map(ParsedFile::Onnx),
         bytes => return Err(foreign::explain_foreign_file(path, bytes).in_path(path)),
     };
     model.map_err(Refusal::from).and_then(read).map_err(|refusal| refusal.in_path(path))

@@ -70,7 +70,8 @@ impl Function {
 /// Replaces each all-reduce by stores, barriers and loads. Gives the scratch that it has added, as the last parameters.
 pub(crate) fn lower_all_reduce(mut function: Function) -> (Function, Vec<Allocation>) {
     let body = std::mem::take(&mut function.body);
-    let (mut f, mut pass) = (Builder::resume(function), Pass::default());
+    let mut f = Builder::resume(function);
+    let mut pass = Pass::default();
     pass.body(&mut f, body, false);
     f.function.parameters.extend(pass.storage.iter().map(|(buffer, (.., elements))| (*buffer, *elements)));
     (f.finish(), pass.storage.into_iter().map(|(_, allocation)| allocation).collect())
@@ -108,7 +109,8 @@ impl Pass {
 
     /// Allocates a slot for each core, and declares them.
     fn slots(&mut self, f: &mut Builder, var: Var) -> Buffer {
-        let (info, cores) = (f.function.vars[var.0].clone(), f.cores());
+        let info = f.function.vars[var.0].clone();
+        let cores = f.cores();
         let (purpose, dtype) = match info.value_type {
             Type::Int => ("shared_int32", DType::Int32),
             Type::Wide => ("shared_int64", DType::Int64),
@@ -125,7 +127,8 @@ impl Pass {
     }
 
     fn exchange(&mut self, f: &mut Builder, reduce: AllReduce, must_wait: bool) {
-        let (AllReduce { group, predicate, terms, others, combined }, cores) = (reduce, f.cores());
+        let AllReduce { group, predicate, terms, others, combined } = reduce;
+        let cores = f.cores();
         let slots: Vec<_> = terms.iter().map(|term| self.slots(f, term.var)).collect();
         let store = |f: &mut Builder, value: fn(&Term) -> &Expr| {
             for (term, slots) in terms.iter().zip(&slots) {

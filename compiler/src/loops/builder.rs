@@ -82,7 +82,8 @@ impl Builder {
         }
         // Each part is as well aligned for words as the first is.
         let stride = (elements * dtype.bytes()).next_multiple_of(4) / dtype.bytes();
-        let (storage, total) = (self.new_storage(&format!("all_{name}"), dtype), stride * self.cores());
+        let storage = self.new_storage(&format!("all_{name}"), dtype);
+        let total = stride * self.cores();
         self.function.parameters.push((storage, total));
         (storage, total, self.declare(name, storage, Expr::Core * stride, elements))
     }
@@ -158,7 +159,8 @@ impl Builder {
     }
 
     pub(super) fn nested(&mut self, body: impl FnOnce(&mut Self)) -> Vec<Stmt> {
-        let (outer, visible) = (std::mem::take(&mut self.function.body), self.names.len());
+        let outer = std::mem::take(&mut self.function.body);
+        let visible = self.names.len();
         body(self);
         self.names.truncate(visible);
         std::mem::replace(&mut self.function.body, outer)

@@ -47,13 +47,15 @@ impl Part {
         let slack = chunk * ways - axis.size;
         let edge = |index: Expr| (if may_be_idle { index.min(ways) } else { index }) * chunk - slack;
         let first = if slack > 0 { edge(index.clone()).max(0) } else { edge(index.clone()) };
-        let (first, end) = (f.value(&format!("first_{name}"), first), f.value(&format!("end_{name}"), edge(index + 1)));
+        let first = f.value(&format!("first_{name}"), first);
+        let end = f.value(&format!("end_{name}"), edge(index + 1));
         Self { first, end, whole: 0..axis.size, ways }
     }
 
     /// The iterations that are also in a range.
     pub fn within(&self, range: Range<usize>) -> Self {
-        let (mut first, mut end) = (self.first.clone(), self.end.clone());
+        let mut first = self.first.clone();
+        let mut end = self.end.clone();
         if range.start > self.whole.start {
             first = first.max(range.start);
         }

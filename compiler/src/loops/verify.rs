@@ -128,9 +128,12 @@ impl Verifier<'_> {
     }
 
     fn all_reduce(&self, reduce: &AllReduce, mut scope: Scope) -> Result<(), Violation> {
-        let (AllReduce { group, predicate, terms, others, combined }, cores) = (reduce, self.0.cores);
+        let AllReduce { group, predicate, terms, others, combined } = reduce;
+        let cores = self.0.cores;
         if !(1..=cores).contains(group) || terms.len() != combined.len() {
-            let (group, terms, combined) = (*group, terms.len(), combined.len());
+            let group = *group;
+            let terms = terms.len();
+            let combined = combined.len();
             return Err(Violation::MalformedAllReduce { group, cores, terms, combined });
         }
         self.typed(predicate, Type::Int, "a predicate", &scope)?;

@@ -31,10 +31,12 @@ pub(super) fn transposed(step: &mut Lowering, window: &Window, groups: usize, ac
 
 pub(super) fn dense(step: &mut Lowering, activation: Activation) {
     let weights = step.graph[step.node.inputs[1]].shape();
-    let (units, depth) = (weights[0], weights[1]);
+    let units = weights[0];
+    let depth = weights[1];
     let rows = step.graph[step.node.output].tensor_type.elements() / units;
     let geometry = Geometry::new(&[rows, 1, 1, depth], &[rows, 1, 1, units], [1, 1], Window::valid([1, 1], [1, 1]));
-    let (layer, cost) = (Convolution::new(step, geometry, 1, activation), step.operation_cost());
+    let layer = Convolution::new(step, geometry, 1, activation);
+    let cost = step.operation_cost();
     let rows = Rows {
         count: rows * units.div_ceil(BLOCK),
         length: depth,
@@ -76,7 +78,9 @@ struct Convolution<'a> {
 
 impl<'a> Convolution<'a> {
     fn new(step: &mut Lowering<'a>, geometry: Geometry, groups: usize, activation: Activation) -> Self {
-        let (input, weights, rounding) = (step.input(0, "input"), step.input(1, "weights"), step.graph.rounding());
+        let input = step.input(0, "input");
+        let weights = step.input(1, "weights");
+        let rounding = step.graph.rounding();
         let (bias_type, bias) = (step.node.inputs.len() > 2)
             .then(|| step.input(2, "bias"))
             .map(|(tensor, buffer)| (tensor.dtype(), buffer))
@@ -107,7 +111,8 @@ impl<'a> Convolution<'a> {
 
     fn lower(&self, f: &mut Builder, accumulate: fn(&Self, &mut Builder, &Block)) {
         let per_group = self.geometry.output[3] / self.groups;
-        let (whole_blocks, products) = (per_group / BLOCK, self.weights.0.shape()[1..].iter().product::<usize>());
+        let whole_blocks = per_group / BLOCK;
+        let products = self.weights.0.shape()[1..].iter().product::<usize>();
         let blocks = Axis::new(per_group.div_ceil(BLOCK), (6 * per_group.min(BLOCK) * (products + 4)) as u64);
         let inner = [("group", Axis::new(self.groups, 4)), ("block", blocks)];
         self.geometry.each_pixel(f, &inner, |f, n, pixel, taps, parts| {
@@ -131,11 +136,14 @@ impl<'a> Convolution<'a> {
 
     /// A dense layer, each block of whose units is made by a team. Each core takes a part of the depth.
     fn lower_in_teams(&self, f: &mut Builder, teams: Teams) {
-        let (depth, units) = (self.geometry.input[3], self.geometry.output[3]);
-        let (width, blocks) = (units.min(BLOCK), units.div_ceil(BLOCK));
+        let depth = self.geometry.input[3];
+        let units = self.geometry.output[3];
+        let width = units.min(BLOCK);
+        let blocks = units.div_ceil(BLOCK);
         teams.each_row(f, |f, row, member| {
             // The last block moves back to end at the last unit, and stores only what no other block does.
-            let (pixel, start) = (f.value("pixel", &row / blocks), f.value("start", &row % blocks * BLOCK));
+            let pixel = f.value("pixel", &row / blocks);
+            let start = f.value("start", &row % blocks * BLOCK);
             let channel = f.value("channel", start.clone().min(units - width));
             let sums: Vec<_> =
                 (0..width).map(|index| f.variable(&format!("sum{index}"), zero(self.sum_type))).collect();
@@ -155,7 +163,8 @@ impl<'a> Convolution<'a> {
 
     /// Adds to each sum the products of a run of inputs with its channel's weights, from one tap on.
     fn add_products(&self, f: &mut Builder, block: &Block, position: Expr, [row, column]: [&Expr; 2], length: Expr) {
-        let (depth, [rows, columns]) = (self.geometry.input[3] / self.groups, self.geometry.kernel);
+        let depth = self.geometry.input[3] / self.groups;
+        let [rows, columns] = self.geometry.kernel;
         let inputs = f.view("in", self.input.1, position + block.group * depth);
         let weights = f.view("filter", self.weights.1, ((block.channel * rows + row) * columns + column) * depth);
         f.repeat("i", length, |f, i| self.add_product(f, [inputs, weights], &i, block.sums));
@@ -178,7 +187,8 @@ impl<'a> Convolution<'a> {
 
     /// Sums over the window of the input that an output pixel looks at.
     fn gather(&self, f: &mut Builder, block: &Block) {
-        let (geometry, [down, across]) = (&self.geometry, block.taps);
+        let geometry = &self.geometry;
+        let [down, across] = block.taps;
         let depth = geometry.input[3] / self.groups;
         f.range("row", down.first.clone(), down.end.clone(), |f, row| {
             let products = |f: &mut Builder, column: &Expr, length: Expr| {
@@ -208,10 +218,12 @@ impl<'a> Convolution<'a> {
         let Geometry { input: [_, height, width, channels], kernel, window, .. } = self.geometry;
         let each_source = |f: &mut Builder, axis: usize, body: &dyn Fn(&mut Builder, Expr, Expr)| {
             f.repeat(["row", "column"][axis], kernel[axis], |f, tap| {
-                let (stride, at) = (window.stride[axis], &block.taps[axis].at);
+                let stride = window.stride[axis];
+                let at = &block.taps[axis].at;
                 let origin = f.value("origin", at + window.padding[axis][0] - &tap * window.dilation[axis]);
                 // This runs once if a window starts there, and otherwise not at all.
-                let (first, end) = ((&origin + (stride - 1)) / stride, (&origin + stride) / stride);
+                let first = (&origin + (stride - 1)) / stride;
+                let end = (&origin + stride) / stride;
                 f.range(["in_y", "in_x"][axis], first.max(0), end.min([height, width][axis]), |f, source| {
                     body(f, tap, source)
                 });

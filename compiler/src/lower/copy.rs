@@ -7,13 +7,15 @@ use crate::graph::Tensor;
 use crate::loops::{Buffer, Builder};
 
 pub(super) fn strided(step: &mut Lowering, offset: usize, strides: &[isize]) {
-    let ((_, input), (result, output)) = (step.input(0, "input"), step.output());
+    let (_, input) = step.input(0, "input");
+    let (result, output) = step.output();
     let strides = [strides, &signed_strides(result.shape())];
     walk(&mut step.f, result.shape(), strides, &mut |f, [from, to]| f.store(output, to, input.at(from + offset)));
 }
 
 pub(super) fn pad(step: &mut Lowering, amounts: &[[usize; 2]], value: f32) {
-    let (input, output) = (step.input(0, "input"), step.output());
+    let input = step.input(0, "input");
+    let output = step.output();
     if input.0.shape() != output.0.shape() {
         let value = constant(output.0.dtype(), value);
         step.f.spread("i", output.0.tensor_type.elements(), |f, i| f.store(output.1, i, value));
@@ -35,7 +37,9 @@ pub(super) fn concat(step: &mut Lowering, axis: usize) {
 
 /// The state is an operand so that it is known to live until now. The output is put at its address.
 pub(super) fn store(step: &mut Lowering) {
-    let ((value, input), _, (_, output)) = (step.input(0, "input"), step.input(1, "state"), step.output());
+    let (value, input) = step.input(0, "input");
+    let _ = step.input(1, "state");
+    let (_, output) = step.output();
     step.f.spread("i", value.tensor_type.elements(), |f, i| f.store(output, i.clone(), input.at(i)));
 }
 

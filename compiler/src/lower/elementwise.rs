@@ -10,8 +10,11 @@ use crate::graph::{Activation, BinaryKind, Rounding, Tensor};
 use crate::loops::{Builder, Expr};
 
 pub(super) fn binary(step: &mut Lowering, kind: BinaryKind, activation: Activation) {
-    let ((left, a), (right, b), (result, output)) = (step.input(0, "a"), step.input(1, "b"), step.output());
-    let (shape, rounding) = (result.shape(), step.graph.rounding());
+    let (left, a) = step.input(0, "a");
+    let (right, b) = step.input(1, "b");
+    let (result, output) = step.output();
+    let shape = result.shape();
+    let rounding = step.graph.rounding();
     let strides = [left, right, result].map(|tensor| broadcast_strides(tensor.shape(), shape.len()));
     walk(&mut step.f, shape, [&strides[0], &strides[1], &strides[2]], &mut |f, [at_a, at_b, at]| {
         if result.dtype() == DType::Int32 {
@@ -31,7 +34,8 @@ pub(super) fn combine(
     [(left, a), (right, b)]: [(&Tensor, Expr); 2],
     result: &Tensor,
 ) -> Expr {
-    let (x, y) = (a - left.zero_point(), b - right.zero_point());
+    let x = a - left.zero_point();
+    let y = b - right.zero_point();
     let only_picks = matches!(kind, BinaryKind::Max | BinaryKind::Min);
     if result.dtype().is_float() || only_picks && left.is_stored_like(result) && right.is_stored_like(result) {
         return plain(f, kind, x, y);
@@ -66,7 +70,8 @@ pub(super) fn combine(
             let in_common = |value: Expr, tensor: &Tensor| {
                 Multiplier::new(f64::from(tensor.scale(0)) / common).rounded(rounding, value * headroom)
             };
-            let (x, y) = (f.value("x", in_common(x, left)), f.value("y", in_common(y, right)));
+            let x = f.value("x", in_common(x, left));
+            let y = f.value("y", in_common(y, right));
             let unit = (common / f64::from(headroom)).powi(if is_squared { 2 } else { 1 });
             Multiplier::new(unit / f64::from(result.scale(0))).rounded(rounding, plain(f, kind, x, y))
         }

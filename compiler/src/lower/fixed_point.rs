@@ -13,7 +13,8 @@ pub(super) struct Multiplier {
 
 impl Multiplier {
     pub fn new(real: f64) -> Self {
-        let (exponent, fraction) = ((real.to_bits() >> 52) as i32 - 1022, real.to_bits() & ((1 << 52) - 1) | 1 << 52);
+        let exponent = (real.to_bits() >> 52) as i32 - 1022;
+        let fraction = real.to_bits() & ((1 << 52) - 1) | 1 << 52;
         // From 53 bits to 31, rounding half up; that may carry into a 32nd.
         let rounded = (fraction + (1 << 21)) >> 22;
         let carry = (rounded >> 31) as i32;

@@ -7,9 +7,11 @@ use super::kernels::{IF_LESS, NARROW};
 use crate::loops::Axis;
 
 pub(super) fn gather(step: &mut Lowering, axis: usize) {
-    let ((source, input), (list, indices), (_, output)) =
-        (step.input(0, "input"), step.input(1, "indices"), step.output());
-    let (size, count) = (source.shape()[axis], list.tensor_type.elements());
+    let (source, input) = step.input(0, "input");
+    let (list, indices) = step.input(1, "indices");
+    let (_, output) = step.output();
+    let size = source.shape()[axis];
+    let count = list.tensor_type.elements();
     let [outer, run] =
         [&source.shape()[..axis], &source.shape()[axis + 1..]].map(|sizes| sizes.iter().product::<usize>());
     let axes = [("outer", Axis::new(outer, 4)), ("k", Axis::new(count, 16)), ("i", Axis::new(run, 6))];

@@ -7,7 +7,9 @@ use crate::graph::Relation;
 use crate::loops::{Expr, Type};
 
 pub(super) fn compare(step: &mut Lowering, relation: Relation) {
-    let ((left, a), (right, b), (result, output)) = (step.input(0, "a"), step.input(1, "b"), step.output());
+    let (left, a) = step.input(0, "a");
+    let (right, b) = step.input(1, "b");
+    let (result, output) = step.output();
     let holds = |x: &Expr, y: &Expr, or_equal: bool| match (Type::of(left.dtype()), or_equal) {
         (Type::Float, _) => if or_equal { &IS_AT_MOST } else { &IS_BELOW }.call([x.clone(), y.clone()]),
         (Type::Wide, true) => Expr::from(1) - IS_WIDE_BELOW.call([y.clone(), x.clone()]),
@@ -17,7 +19,8 @@ pub(super) fn compare(step: &mut Lowering, relation: Relation) {
     };
     let strides = [left, right, result].map(|tensor| broadcast_strides(tensor.shape(), result.shape().len()));
     walk(&mut step.f, result.shape(), strides.each_ref().map(Vec::as_slice), &mut |f, [at_a, at_b, at]| {
-        let (x, y) = (a.at(at_a), b.at(at_b));
+        let x = a.at(at_a);
+        let y = b.at(at_b);
         let truth = match relation {
             Relation::Less => holds(&x, &y, false),
             Relation::LessOrEqual => holds(&x, &y, true),
@@ -28,7 +31,9 @@ pub(super) fn compare(step: &mut Lowering, relation: Relation) {
 }
 
 pub(super) fn select(step: &mut Lowering) {
-    let ((mask, flags), (left, a), (right, b)) = (step.input(0, "flags"), step.input(1, "a"), step.input(2, "b"));
+    let (mask, flags) = step.input(0, "flags");
+    let (left, a) = step.input(1, "a");
+    let (right, b) = step.input(2, "b");
     let (result, output) = step.output();
     let strides = [mask, left, right, result].map(|tensor| broadcast_strides(tensor.shape(), result.shape().len()));
     walk(&mut step.f, result.shape(), strides.each_ref().map(Vec::as_slice), &mut |f, [flag, at_a, at_b, at]| {

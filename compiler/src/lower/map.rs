@@ -11,7 +11,8 @@ use crate::loops::{Buffer, Builder, Expr, Type};
 const ROOT_BITS: i32 = 20;
 
 pub(super) fn map(step: &mut Lowering, function: Function) {
-    let ((source, input), (result, output)) = (step.input(0, "input"), step.output());
+    let (source, input) = step.input(0, "input");
+    let (result, output) = step.output();
     let rounding = step.graph.rounding();
     let is_linear =
         matches!(function, Function::Convert | Function::Clamp(_) | Function::Abs | Function::LeakyRelu { .. });

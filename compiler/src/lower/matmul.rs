@@ -11,7 +11,8 @@ use crate::loops::{Expr, Type};
 
 /// An operand's strides along the result's axes, and then its depth with the stride along that.
 fn layout(operand: &Tensor, is_left: bool, is_transposed: bool, rank: usize) -> (Vec<isize>, usize, i32) {
-    let (mut strides, mut shape) = (broadcast_strides(operand.shape(), rank), operand.shape().to_vec());
+    let mut strides = broadcast_strides(operand.shape(), rank);
+    let mut shape = operand.shape().to_vec();
     shape.reverse();
     if is_transposed {
         strides.swap(rank - 2, rank - 1);
@@ -23,8 +24,11 @@ fn layout(operand: &Tensor, is_left: bool, is_transposed: bool, rank: usize) -> 
 }
 
 pub(super) fn matmul(step: &mut Lowering, transposed: [bool; 2]) {
-    let ((left, a), (right, b), (result, output)) = (step.input(0, "a"), step.input(1, "b"), step.output());
-    let (shape, rounding) = (result.shape(), step.graph.rounding());
+    let (left, a) = step.input(0, "a");
+    let (right, b) = step.input(1, "b");
+    let (result, output) = step.output();
+    let shape = result.shape();
+    let rounding = step.graph.rounding();
     let (strides_a, depth, step_a) = layout(left, true, transposed[0], shape.len());
     let (strides_b, _, step_b) = layout(right, false, transposed[1], shape.len());
     let sum_type = if left.dtype() == DType::Int16 { Type::Wide } else { Type::of(left.dtype()) };

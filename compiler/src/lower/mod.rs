@@ -115,8 +115,8 @@ impl<'a> Lowering<'a> {
 
 /// Lowers a node, with the add that [`can_fuse`] lets its step make too, if there is one.
 pub(crate) fn lower(graph: &Graph, node: &Node, residual: Option<&Node>, tuning: &Tuning) -> Lowered {
-    let (cores, divided_axes) =
-        (tuning.cores, |step: &Lowered| step.function.as_ref().map_or(0, |own| own.divided_axes));
+    let cores = tuning.cores;
+    let divided_axes = |step: &Lowered| step.function.as_ref().map_or(0, |own| own.divided_axes);
     let cost = graph.work(node).saturating_mul(tuning.operation_cost(graph[node.inputs[0]].dtype()));
     // To spread a step may put a barrier on each side of it that would not be there otherwise.
     let spread =

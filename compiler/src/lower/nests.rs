@@ -24,7 +24,9 @@ const ELEMENT_COST: u64 = 8;
 pub(super) fn last_axis(step: &Lowering, operations: u64, passes: u64) -> Rows {
     let source = &step.graph[step.node.inputs[0]];
     let (length, rows) = source.shape().split_last().expect("the graph checks that there is an axis");
-    let (count, cost, adds_floats) = (rows.iter().product(), step.operation_cost(), source.dtype().is_float());
+    let count = rows.iter().product();
+    let cost = step.operation_cost();
+    let adds_floats = source.dtype().is_float();
     Rows { count, length: *length, element_cost: operations * cost, passes, fold_cost: cost, adds_floats }
 }
 
@@ -36,7 +38,8 @@ pub(super) fn each_row(
     body: impl FnOnce(&mut Builder, Buffer, Buffer, &Member),
 ) {
     let on_row = |f: &mut Builder, row: Expr, member: &Member| {
-        let (input, output) = (f.view("in", input, &row * rows.length), f.view("out", output, &row * rows.length));
+        let input = f.view("in", input, &row * rows.length);
+        let output = f.view("out", output, &row * rows.length);
         body(f, input, output, member)
     };
     match step.teams(technique, rows) {
@@ -103,7 +106,8 @@ impl<const N: usize> Nest<N> {
 
     /// The positions of the iteration with this number.
     pub fn nth(&self, index: &Expr) -> [Expr; N] {
-        let (mut at, mut span) = ([const { Expr::Int(0) }; N], self.sizes().iter().product::<usize>());
+        let mut at = [const { Expr::Int(0) }; N];
+        let mut span = self.sizes().iter().product::<usize>();
         for (depth, (size, steps)) in self.0.iter().enumerate() {
             span /= size;
             let i = if depth == 0 { index / span } else { index / span % *size };
@@ -173,7 +177,8 @@ impl Geometry {
 
     pub fn taps(&self, f: &mut Builder, axis: usize, at: &Expr, [origin, first, end]: [&str; 3]) -> Taps {
         let Window { stride, dilation, padding } = self.window;
-        let (step, [before, after]) = (dilation[axis], padding[axis]);
+        let step = dilation[axis];
+        let [before, after] = padding[axis];
         let origin = f.value(origin, at * stride[axis] - before);
         let first =
             if before == 0 { Expr::Int(0) } else { f.value(first, ((Expr::from(step - 1) - &origin) / step).max(0)) };
@@ -184,7 +189,8 @@ impl Geometry {
 
     /// The position in the input of the first channel under a tap.
     pub fn position(&self, n: &Expr, [down, across]: &[Taps; 2], row: &Expr, column: &Expr) -> Expr {
-        let ([_, height, width, channels], dilation) = (self.input, self.window.dilation);
+        let [_, height, width, channels] = self.input;
+        let dilation = self.window.dilation;
         ((n * height + &down.origin + row * dilation[0]) * width + &across.origin + column * dilation[1]) * channels
     }
 }

@@ -14,8 +14,10 @@ const RESULT_BITS: i32 = 7;
 const MAX_SUM: i32 = i32::MAX - (1 << 16);
 
 pub(super) fn l2_normalize(step: &mut Lowering) {
-    let ((source, input), (result, output)) = (step.input(0, "input"), step.output());
-    let (is_float, rescale) = (source.dtype().is_float(), rescaler(step.graph.rounding(), Type::Int));
+    let (source, input) = step.input(0, "input");
+    let (result, output) = step.output();
+    let is_float = source.dtype().is_float();
+    let rescale = rescaler(step.graph.rounding(), Type::Int);
     let rows = (Technique::SplitNormalize, last_axis(step, 5, 1));
     each_row(step, rows, [input, output], |f, input, output, member| {
         let centred = |i: &Expr| input.at(i) - source.zero_point();

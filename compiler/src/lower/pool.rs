@@ -11,9 +11,11 @@ use crate::graph::{Activation, PoolKind, Rounding, Window};
 use crate::loops::{Axis, Expr, Type};
 
 pub(super) fn pool(step: &mut Lowering, kind: PoolKind, size: [usize; 2], window: &Window, activation: Activation) {
-    let ((source, input), (result, output)) = (step.input(0, "input"), step.output());
+    let (source, input) = step.input(0, "input");
+    let (result, output) = step.output();
     let geometry = Geometry::new(source.shape(), result.shape(), size, *window);
-    let (value_type, [batch, height, width, channels]) = (Type::of(result.dtype()), geometry.input);
+    let value_type = Type::of(result.dtype());
+    let [batch, height, width, channels] = geometry.input;
     let keeps_scale = step.graph.rounding() != Rounding::Float && source.is_stored_like(result);
     let join = |so_far: Expr, cell: Expr| if kind == PoolKind::Max { so_far.max(cell) } else { so_far + cell };
     let finished = |so_far: Expr, cells: Expr| {
@@ -29,7 +31,8 @@ pub(super) fn pool(step: &mut Lowering, kind: PoolKind, size: [usize; 2], window
         clamp(value, activation, result)
     };
 
-    let (cost, adds_floats) = (step.operation_cost(), kind == PoolKind::Average && value_type == Type::Float);
+    let cost = step.operation_cost();
+    let adds_floats = kind == PoolKind::Average && value_type == Type::Float;
     let rows = Rows {
         count: batch * channels,
         length: height * width,

@@ -34,17 +34,23 @@ fn each_result(
 }
 
 pub(super) fn reduce(step: &mut Lowering, kind: ReduceKind, axes: &[usize]) {
-    let ((source, input), (result, output)) = (step.input(0, "input"), step.output());
+    let (source, input) = step.input(0, "input");
+    let (result, output) = step.output();
     let only = |reduced: bool| -> Vec<usize> {
         let sizes = source.shape().iter().enumerate();
         sizes.map(|(axis, size)| if axes.contains(&axis) == reduced { *size } else { 1 }).collect()
     };
-    let (kept, reduced, strides) = (only(false), only(true), signed_strides(source.shape()));
-    let (rounding, adds) = (step.graph.rounding(), matches!(kind, ReduceKind::Mean | ReduceKind::Sum));
+    let kept = only(false);
+    let reduced = only(true);
+    let strides = signed_strides(source.shape());
+    let rounding = step.graph.rounding();
+    let adds = matches!(kind, ReduceKind::Mean | ReduceKind::Sum);
     let count: usize = if kind == ReduceKind::Mean { reduced.iter().product() } else { 1 };
-    let (results, terms) = (Nest::new(&kept, [&strides, &signed_strides(&kept)]), Nest::new(&reduced, [&strides]));
+    let results = Nest::new(&kept, [&strides, &signed_strides(&kept)]);
+    let terms = Nest::new(&reduced, [&strides]);
     // A team divides the longest of the loops over the terms.
-    let (sizes, cost) = (terms.sizes(), step.operation_cost());
+    let sizes = terms.sizes();
+    let cost = step.operation_cost();
     let longest = (0..sizes.len()).rev().max_by_key(|depth| sizes[*depth]).unwrap_or(0);
     let rows = Rows {
         count: result.tensor_type.elements(),
@@ -100,8 +106,10 @@ fn divided(multiplier: Multiplier, count: usize) -> Multiplier {
 }
 
 pub(super) fn arg_max(step: &mut Lowering, axis: usize, smallest: bool, last: bool) {
-    let ((source, input), (result, output)) = (step.input(0, "input"), step.output());
-    let (size, strides) = (source.shape()[axis], signed_strides(source.shape()));
+    let (source, input) = step.input(0, "input");
+    let (result, output) = step.output();
+    let size = source.shape()[axis];
+    let strides = signed_strides(source.shape());
     let if_less = if source.dtype().is_float() { &IF_FLOAT_LESS } else { &IF_LESS };
     // The last of equal elements is the first from the other end.
     let nth = |k: Expr| if last { Expr::from(size - 1) - k } else { k };
@@ -110,12 +118,14 @@ pub(super) fn arg_max(step: &mut Lowering, axis: usize, smallest: bool, last: bo
         let [low, high] = if smallest { [x.clone(), best.clone()] } else { [best.clone(), x.clone()] };
         [if smallest { best.min(x) } else { best.max(x) }, if_less.call([low, high, index, found])]
     };
-    let (count, cost) = (result.tensor_type.elements(), 2 * step.operation_cost());
+    let count = result.tensor_type.elements();
+    let cost = 2 * step.operation_cost();
     let rows = Rows { count, length: size, element_cost: cost, passes: 1, fold_cost: cost, adds_floats: false };
     let results = Nest::new(result.shape(), [&strides, &signed_strides(result.shape())]);
     each_result(step, (Technique::SplitArgMax, rows), &results, |f, [first, at], member| {
         let identity = [furthest(source, smallest), nth(0.into())];
-        let (best, found) = (f.variable("best", identity[0].clone()), f.variable("found", identity[1].clone()));
+        let best = f.variable("best", identity[0].clone());
+        let found = f.variable("found", identity[1].clone());
         f.each("k", &member.part, |f, k| {
             let x = f.value("x", input.at(first + nth(k.clone()) * strides[axis] as i32));
             let [better, index] = join([best.into(), found.into()], [x, nth(k)]);

@@ -9,7 +9,8 @@ use crate::graph::{Activation, Rounding};
 use crate::loops::{Axis, Builder, Expr};
 
 pub(super) fn resize(step: &mut Lowering, positions: &[Vec<f32>; 2]) {
-    let ((source, input), (result, output)) = (step.input(0, "input"), step.output());
+    let (source, input) = step.input(0, "input");
+    let (result, output) = step.output();
     let (&[batch, height, width, channels], &[_, rows, columns, _]) = (source.shape(), result.shape()) else {
         unreachable!("the graph's images have four axes")
     };

@@ -53,8 +53,10 @@ fn fixed_sum(f: &mut Builder, member: &Member, power: impl FnOnce(&Expr) -> Expr
 }
 
 pub(super) fn softmax(step: &mut Lowering, beta: f32) {
-    let ((source, input), (result, output)) = (step.input(0, "input"), step.output());
-    let (buffers, distance) = ([input, output], f64::from(beta) * f64::from(source.scale(0)));
+    let (source, input) = step.input(0, "input");
+    let (result, output) = step.output();
+    let buffers = [input, output];
+    let distance = f64::from(beta) * f64::from(source.scale(0));
     let (steps, kernel) =
         if result.dtype() == DType::Int16 { (65536.0, &k::WIDE_PROBABILITY) } else { (256.0, &k::PROBABILITY) };
     let has_formula =
@@ -112,7 +114,8 @@ pub(super) fn softmax(step: &mut Lowering, beta: f32) {
 fn softmax_16(step: &mut Lowering, buffers: [Buffer; 2], distance: f64) {
     let exponentials = step.table("exponentials", DType::Int16, &tables::knots(f64::exp, 10.0, 32767));
     let reciprocals = step.table("reciprocals", DType::Int16, &tables::knots(|x| 1.0 / (1.0 + x), 1.0, -32768));
-    let (multiplier, rounding) = (Multiplier::new(distance / (10.0 / 65535.0)), step.graph.rounding());
+    let multiplier = Multiplier::new(distance / (10.0 / 65535.0));
+    let rounding = step.graph.rounding();
     let look_up = |f: &mut Builder, knots: Buffer, at: Expr| {
         let at = f.value("at", at.max(0).min(65535));
         let knot = f.value("knot", &at / 128);
@@ -120,7 +123,8 @@ fn softmax_16(step: &mut Lowering, buffers: [Buffer; 2], distance: f64) {
         f.value("between", knots.at(knot) + k::SHIFT_HALF_UP.call([rise, 7.into()]))
     };
     rows(step, buffers, |f, input, output, member| {
-        let (largest, sum) = (largest_of(f, input, member), f.variable("sum", 0.into()));
+        let largest = largest_of(f, input, member);
+        let sum = f.variable("sum", 0.into());
         f.each("i", &member.part, |f, i| {
             let power = look_up(f, exponentials, multiplier.rounded(rounding, input.at(&i) - largest) + 65535);
             f.store(output, i, power.clone());
@@ -139,7 +143,8 @@ fn softmax_16(step: &mut Lowering, buffers: [Buffer; 2], distance: f64) {
 }
 
 pub(super) fn log_softmax(step: &mut Lowering) {
-    let ((source, input), (result, output)) = (step.input(0, "input"), step.output());
+    let (source, input) = step.input(0, "input");
+    let (result, output) = step.output();
     let tables = source.quantization.is_some().then(|| {
         let exponents = tables::exponents(source.scale(0).into());
         let held: Vec<_> = exponents.map(|exponent| exponent.unwrap_or(i64::MIN).max(LOWEST_EXPONENT) as i32).collect();

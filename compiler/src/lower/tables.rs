@@ -52,10 +52,12 @@ pub(super) fn exponentials(step: f64) -> Vec<i32> {
 /// lines would leave beside it. `zero_point` is the 16-bit input that stands for 0.
 pub(super) fn knots(function: fn(f64) -> f64, width: f32, zero_point: i32) -> Vec<f32> {
     let [first, last] = [-32768, 32767].map(|end| width / 65535.0 * (end - zero_point) as f32);
-    let (step, unit) = ((last - first) / 512.0, 2.0f32 / 65535.0);
+    let step = (last - first) / 512.0;
+    let unit = 2.0f32 / 65535.0;
     let at = |x: f32| function(x.into()) as f32 * (65536.0 / (unit * 32767.0 + unit * 32768.0));
     let knot = |index: i32| {
-        let (x, next) = (first + index as f32 * step, first + (index + 1) as f32 * step);
+        let x = first + index as f32 * step;
+        let next = first + (index + 1) as f32 * step;
         let error = ((at(next) + at(x).round()) / 2.0).round() - at(x + step / 2.0).round();
         at(x).round() - (error / 2.0).round()
     };
@@ -81,7 +83,8 @@ pub(super) fn sigmoid_input_scaling(scale: f32, is_tanh: bool) -> (i32, i32) {
 
 /// A function's stored result for each 8-bit input, from the lowest up.
 pub(super) fn results(function: Function, rounding: Rounding, source: &Tensor, result: &Tensor) -> Vec<f64> {
-    let ([low, high], [scale, unit]) = (limits(source.dtype()), [source, result].map(|tensor| tensor.scale(0)));
+    let [low, high] = limits(source.dtype());
+    let [scale, unit] = [source, result].map(|tensor| tensor.scale(0));
     let has_formula = rounding != Rounding::Float && (1e-6..2.0).contains(&scale);
     let entry = |stored: i32| {
         let x = stored - source.zero_point();
@@ -178,7 +181,8 @@ fn hard_swish(x: i32, scale: f32, unit: f32) -> i64 {
         let Multiplier { mantissa, shift } = Multiplier::new(f64::from(scale) / 128.0 / f64::from(unit));
         (((i64::from(mantissa) + (1 << 15)) >> 16).min(32767), shift)
     });
-    let (times, held) = (|a: i64, b: i64| (a * b + (1 << 14)) >> 15, |value: i64| value.clamp(-32768, 32767));
+    let times = |a: i64, b: i64| (a * b + (1 << 14)) >> 15;
+    let held = |value: i64| value.clamp(-32768, 32767);
     let gate = match gate_shift {
         1.. => held(2 * times(held(raised << (gate_shift - 1)), to_gate)),
         _ => halved(times(raised, to_gate), gate_shift.unsigned_abs()),

@@ -49,7 +49,9 @@ impl Teams {
     /// Gives the body each row of this core's team in turn. A core with no row left gets the last, and no part of it,
     /// since it must still meet the others' barriers.
     pub fn each_row(self, f: &mut Builder, body: impl FnOnce(&mut Builder, Expr, &Member)) {
-        let (Rows { count: rows, length, .. }, size, cores) = (self.rows, self.size, f.cores());
+        let Rows { count: rows, length, .. } = self.rows;
+        let size = self.size;
+        let cores = f.cores();
         let team = f.value("team", if size == cores { 0.into() } else { Expr::Core / size });
         let rank = f.value("rank", if size == cores { Expr::Core } else { Expr::Core % size });
         let part = Part::new(f, "own", Axis::new(length, 1), size, rank.clone(), false);

@@ -25,7 +25,8 @@ fn private_results(graph: &Graph) -> BTreeMap<TensorId, usize> {
 
 /// Makes pads part of the windows after them, and clamps part of the layers before them.
 pub(crate) fn fuse(graph: &Graph, used: &mut BTreeSet<Technique>) -> Result<Graph, Error> {
-    let (mut private, mut nodes) = (private_results(graph), graph.nodes().to_vec());
+    let mut private = private_results(graph);
+    let mut nodes = graph.nodes().to_vec();
     let mut is_gone = vec![false; nodes.len()];
     for position in 0..nodes.len() {
         let Some(&before) = nodes[position].inputs.first().and_then(|input| private.get(input)) else { continue };
@@ -50,7 +51,8 @@ fn is_same_element(graph: &Graph, [a, b]: [TensorId; 2]) -> bool {
 fn with_padding(graph: &Graph, pad: &Node, node: &Node) -> Option<Node> {
     let Op::Pad { amounts, value } = &pad.op else { return None };
     let [[0, 0], down, across, [0, 0]] = amounts[..] else { return None };
-    let (image, mut fused) = (&graph[pad.inputs[0]], node.clone());
+    let image = &graph[pad.inputs[0]];
+    let mut fused = node.clone();
     let widen = |window: &mut Window, below: [usize; 2]| {
         (0..2).all(|axis| {
             window.padding[axis] = [0, 1].map(|side| window.padding[axis][side] + [down, across][axis][side]);

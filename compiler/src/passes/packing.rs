@@ -12,7 +12,8 @@ use crate::lower::{Filters, Tuning, dense_layout};
 /// Packs the dense layers that a tile can read as they are, and unpacks any other that came packed.
 pub(crate) fn pack_dense(mut graph: Graph, tuning: &Tuning) -> Result<Graph, Error> {
     let mut names: BTreeSet<_> = graph.tensors().map(|(_, tensor)| tensor.name.clone()).collect();
-    let (mut nodes, mut made) = (graph.nodes().to_vec(), BTreeMap::new());
+    let mut nodes = graph.nodes().to_vec();
+    let mut made = BTreeMap::new();
     for node in &mut nodes {
         let (given, keep_dims, activation) = match node.op {
             Op::Dense { keep_dims, activation } => (None, keep_dims, activation),
@@ -23,7 +24,8 @@ pub(crate) fn pack_dense(mut graph: Graph, tuning: &Tuning) -> Result<Graph, Err
         if wanted == given {
             continue;
         }
-        let (dtype, units) = (graph[node.output].dtype(), graph[node.output].shape().last().copied().unwrap_or(1));
+        let dtype = graph[node.output].dtype();
+        let units = graph[node.output].shape().last().copied().unwrap_or(1);
         // Layers that share their weights go on doing so.
         node.inputs[1] = *made.entry((node.inputs[1], units, wanted)).or_insert_with(|| {
             let mut weights = laid_out(&graph, node, wanted);
@@ -42,8 +44,11 @@ pub(crate) fn pack_dense(mut graph: Graph, tuning: &Tuning) -> Result<Graph, Err
 
 /// A node's weights in a layout, or with none as `[units, depth]`.
 fn laid_out(graph: &Graph, node: &Node, layout: Option<Layout>) -> Tensor {
-    let (filters, mut weights) = (Filters::of(graph, node), graph[node.inputs[1]].clone());
-    let (units, depth, own) = (filters.rows().len(), filters.depth, layout.unwrap_or(Layout { block: 1, run: 1 }));
+    let filters = Filters::of(graph, node);
+    let mut weights = graph[node.inputs[1]].clone();
+    let units = filters.rows().len();
+    let depth = filters.depth;
+    let own = layout.unwrap_or(Layout { block: 1, run: 1 });
     let shape = layout.and_then(|layout| layout.shape(units, depth)).unwrap_or(vec![units, depth]);
     weights.name += &layout.map_or(" (unpacked)".into(), |layout| format!(" ({layout})"));
     weights.tensor_type = TensorType::new(filters.dtype, &shape);

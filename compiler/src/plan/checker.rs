@@ -85,7 +85,8 @@ fn blocks_by_request<'a>(problem: &Problem, plan: &'a Plan) -> Result<Vec<&'a Bl
 }
 
 fn check_block(problem: &Problem, plan: &Plan, index: usize, block: &Block) -> Result<(), Violation> {
-    let (request, step) = (&problem.requests[index], first_step(problem, index));
+    let request = &problem.requests[index];
+    let step = first_step(problem, index);
     let Block { buffer, pool, offset, bytes } = block.clone();
     let Some(&pool_bytes) = plan.pools.get(&pool) else { return Err(Violation::UnknownPool { pool }) };
     if bytes < request.bytes {
@@ -112,9 +113,11 @@ fn check_overlap(problem: &Problem, blocks: &[&Block]) -> Result<(), Violation> 
     let key = |index: usize| (blocks[index].pool.as_str(), blocks[index].offset, index);
     let mut starts: Vec<_> = (0..blocks.len()).filter(|index| blocks[*index].bytes > 0).collect();
     starts.sort_by_key(|index| requests[*index].live.start());
-    let (mut live, mut ends) = (BTreeSet::new(), BTreeSet::new());
+    let mut live = BTreeSet::new();
+    let mut ends = BTreeSet::new();
     for index in starts {
-        let (block, step) = (blocks[index], *requests[index].live.start());
+        let block = blocks[index];
+        let step = *requests[index].live.start();
         while let Some(&(_, dead)) = ends.first().filter(|(last, _)| *last < step) {
             live.remove(&key(dead));
             ends.pop_first();

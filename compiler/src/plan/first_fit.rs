@@ -25,7 +25,8 @@ impl<'a> FirstFit<'a> {
     pub fn new(Items { items, buffers }: &'a Items, capacities: &'a [u64]) -> Option<Self> {
         let mut by_start: Vec<_> = buffers.iter().copied().filter(|(buffer, _)| buffer.bytes > 0).collect();
         by_start.sort_by_key(|(buffer, _)| buffer.first);
-        let (mut neighbours, mut pairs_left) = (vec![Vec::new(); items.len()], MAX_PAIRS_PER_BUFFER * buffers.len());
+        let mut neighbours = vec![Vec::new(); items.len()];
+        let mut pairs_left = MAX_PAIRS_PER_BUFFER * buffers.len();
         for (position, &(buffer, item)) in by_start.iter().enumerate() {
             let meeting = by_start[position + 1..].iter().take_while(|(later, _)| later.first <= buffer.last);
             for &(later, other) in meeting.filter(|(_, other)| *other != item) {
@@ -44,7 +45,8 @@ impl<'a> FirstFit<'a> {
 
     pub fn place(&self, order: &[usize]) -> Places {
         const NOWHERE: usize = usize::MAX;
-        let (mut places, mut barred) = (vec![(NOWHERE, 0u64); self.items.len()], Vec::new());
+        let mut places = vec![(NOWHERE, 0u64); self.items.len()];
+        let mut barred = Vec::new();
         for &index in order {
             let item = &self.items[index];
             for pool in 0..=self.capacities.len() {

@@ -26,15 +26,19 @@ pub(super) type Places = Vec<(usize, u64)>;
 
 /// The items, when the steps that `is_wanted` picks work in place if they can.
 pub(super) fn merge(problem: &Problem, is_wanted: impl Fn(usize) -> bool) -> Items {
-    let (mut items, mut buffers) = (Vec::<Item>::new(), Vec::<(Item, usize)>::new());
+    let mut items = Vec::<Item>::new();
+    let mut buffers = Vec::<(Item, usize)>::new();
     // For each item, its latest request, and the step in which that took over.
     let mut holders: Vec<(usize, Option<usize>)> = Vec::new();
     for (index, request) in problem.requests.iter().enumerate() {
-        let (bytes, alignment) = (request.bytes.min(MAX_BYTES), request.alignment.clamp(1, MAX_BYTES));
-        let (first, last) = (*request.live.start(), *request.live.end().max(request.live.start()));
+        let bytes = request.bytes.min(MAX_BYTES);
+        let alignment = request.alignment.clamp(1, MAX_BYTES);
+        let first = *request.live.start();
+        let last = *request.live.end().max(request.live.start());
         let buffer = Item { bytes, alignment, first, last };
         let is_free = |&(other, item): &(usize, usize)| {
-            let ((holder, since), theirs) = (holders[item], items[item].alignment);
+            let (holder, since) = holders[item];
+            let theirs = items[item].alignment;
             holder == other && since != Some(first) && theirs.max(alignment).is_multiple_of(theirs.min(alignment))
         };
         let offered = problem.overwritable(index).map(|other| (other, buffers[other].1));

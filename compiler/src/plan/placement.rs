@@ -78,7 +78,9 @@ pub(crate) fn place_buffers(
 
 /// The problem, and each variable buffer's request in it. A buffer and its views have one request.
 fn planning_problem(manifest: &Manifest, needs: &[Needs]) -> (Problem, Vec<Option<usize>>) {
-    let (mut requests, mut request_of, mut names) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let mut requests = Vec::new();
+    let mut request_of = Vec::new();
+    let mut names = BTreeSet::new();
     for Buffer { name, tensor_type, storage, alias_of, .. } in &manifest.buffers {
         request_of.push(match (storage, alias_of) {
             (Storage::Constant(_), _) => None,
@@ -89,7 +91,8 @@ fn planning_problem(manifest: &Manifest, needs: &[Needs]) -> (Problem, Vec<Optio
                 while !names.insert(name.clone()) {
                     name += &format!("#{}", requests.len());
                 }
-                let (bytes, alignment) = (tensor_type.bytes() as u64, tensor_type.dtype.bytes() as u64);
+                let bytes = tensor_type.bytes() as u64;
+                let alignment = tensor_type.dtype.bytes() as u64;
                 requests.push(Request::new(&name, bytes, alignment, 0..=0));
                 Some(requests.len() - 1)
             }
@@ -153,7 +156,8 @@ fn apply(problem: &Problem, plan: &Plan, request_of: &[Option<usize>], board: &B
 fn mark_steps_in_place(manifest: &mut Manifest, needs: &[Needs]) {
     let Manifest { steps, buffers, .. } = manifest;
     for (step, needs) in steps.iter().zip(needs) {
-        let (output, mut offered) = (step.outputs[0], needs.overwritable.iter().map(|position| step.inputs[*position]));
+        let output = step.outputs[0];
+        let mut offered = needs.overwritable.iter().map(|position| step.inputs[*position]);
         if let Some(input) = offered.find(|input| buffers[*input].storage == buffers[output].storage) {
             buffers[output].alias_of = Some(input);
         }

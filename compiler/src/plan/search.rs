@@ -88,7 +88,8 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn run(merged: &'a Items, capacities: &'a [u64], goal: u64) -> Self {
-        let (items, first_fit) = (&merged.items[..], FirstFit::new(merged, capacities));
+        let items = &merged.items[..];
+        let first_fit = FirstFit::new(merged, capacities);
         let roomiest = capacities.iter().copied().max().unwrap_or(0);
         let goal = items.iter().map(|item| item.bytes).filter(|bytes| *bytes > roomiest).fold(goal, u64::max);
         let mut search = Self { items, capacities, first_fit, goal, best: Vec::new(), bytes: u64::MAX };
@@ -168,10 +169,12 @@ impl<'a> Search<'a> {
         let Some(visits) = self.first_fit.as_ref().map(FirstFit::visits) else { return };
         let rounds = (VISITS / visits.max(1)).clamp(MIN_ROUNDS, MAX_ROUNDS);
         let mut random = Random::new(0);
-        let (mut places, mut turns) = (Places::new(), Vec::new());
+        let mut places = Places::new();
+        let mut turns = Vec::new();
         for round in 0..rounds {
             // The goal may be out of reach, so every other stretch of rounds aims only to beat the best.
-            let (stretch, position) = (round / (rounds / 8), round % (rounds / 8));
+            let stretch = round / (rounds / 8);
+            let position = round % (rounds / 8);
             let limit = if stretch % 2 == 0 { self.goal } else { self.bytes - 1 };
             if position == 0 {
                 places = self.best.clone();

@@ -24,7 +24,8 @@ pub(super) fn sweep(items: &[Item], capacities: &[u64], direction: Direction) ->
     let mut order: Vec<_> = items.iter().map(turned).zip(0..).filter(|(item, _)| item.bytes > 0).collect();
     order.sort_by_key(|(item, _)| (item.first, usize::MAX - item.last));
     let mut spaces: Vec<_> = capacities.iter().map(|capacity| Space::new(*capacity)).collect();
-    let (mut places, mut ends) = (vec![(0, 0); items.len()], BTreeSet::<(usize, usize)>::new());
+    let mut places = vec![(0, 0); items.len()];
+    let mut ends = BTreeSet::<(usize, usize)>::new();
     for (item, index) in order {
         while let Some(&(_, dead)) = ends.first().filter(|(last, _)| *last < item.first) {
             let (pool, offset): (usize, u64) = places[dead];

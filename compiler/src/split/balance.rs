@@ -2,7 +2,8 @@
 
 /// The position at which each run but the first begins. There are `runs` of them, or one for each cost if that is fewer.
 pub(super) fn cuts(costs: &[u64], runs: usize) -> Vec<usize> {
-    let (count, runs) = (costs.len(), runs.min(costs.len()));
+    let count = costs.len();
+    let runs = runs.min(costs.len());
     let mut sums = vec![0u128];
     for cost in costs {
         sums.push(sums[sums.len() - 1] + u128::from(*cost));
@@ -10,7 +11,8 @@ pub(super) fn cuts(costs: &[u64], runs: usize) -> Vec<usize> {
     // Where the last `runs` runs begin, if each is as long as the limit allows.
     let earliest =
         |limit: u128, runs: usize| (0..runs).fold(count, |end, _| sums.partition_point(|sum| sum + limit < sums[end]));
-    let (mut low, mut limit) = (0, sums[count]);
+    let mut low = 0;
+    let mut limit = sums[count];
     while low < limit {
         let middle = low.midpoint(limit);
         if earliest(middle, runs) == 0 { limit = middle } else { low = middle + 1 }

@@ -34,7 +34,8 @@ impl<'a> Layers<'a> {
         let for_outputs = needed_by(graph, graph.outputs().iter().copied());
         let for_states = needed_by(graph, graph.states().iter().map(|state| state.stored));
         let line: Vec<_> = graph.nodes().iter().filter(|node| for_outputs[node.output.index()]).collect();
-        let (mut places, mut first_reader) = (vec![None; for_outputs.len()], vec![None; for_outputs.len()]);
+        let mut places = vec![None; for_outputs.len()];
+        let mut first_reader = vec![None; for_outputs.len()];
         for (place, node) in line.iter().enumerate().rev() {
             places[node.output.index()] = Some(place);
             for id in &node.inputs {
@@ -88,7 +89,9 @@ impl<'a> Layers<'a> {
             totals[place] = totals[place].saturating_add(cost(node));
         }
         let last_step = self.line.iter().rposition(|node| cost(node) > 0).unwrap_or(0);
-        let (mut units, mut sum, mut tied) = (Vec::new(), 0u64, 0);
+        let mut units = Vec::new();
+        let mut sum = 0u64;
+        let mut tied = 0;
         for (place, (total, tie)) in totals.into_iter().zip(self.ties()).enumerate() {
             (sum, tied) = (sum.saturating_add(total), tied.max(tie));
             if place == self.line.len() || place < last_step && tied <= place && cost(self.line[place]) > 0 {

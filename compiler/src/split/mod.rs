@@ -70,9 +70,11 @@ fn extract(model: &Graph, stage: usize, nodes: &[&Node], last_reader: &[Option<u
         model.inputs().iter().filter(|id| stage == 0 && last_reader[id.index()].is_none_or(|last| last == usize::MAX));
     let taken: BTreeSet<_> = nodes.iter().flat_map(|node| &node.inputs).chain(idle.clone()).copied().collect();
 
-    let (mut builder, mut copies) = (GraphBuilder::new(&format!("{}_{}", model.name(), name(stage))), BTreeMap::new());
+    let mut builder = GraphBuilder::new(&format!("{}_{}", model.name(), name(stage)));
+    let mut copies = BTreeMap::new();
     for &id in taken.difference(&made) {
-        let (tensor, quantization) = (&model[id], model[id].quantization.clone());
+        let tensor = &model[id];
+        let quantization = model[id].quantization.clone();
         let copy = match &tensor.value {
             Some(value) => builder.constant(&tensor.name, value.clone(), quantization)?,
             None => builder.input(&tensor.name, tensor.tensor_type.clone(), quantization)?,
@@ -80,7 +82,8 @@ fn extract(model: &Graph, stage: usize, nodes: &[&Node], last_reader: &[Option<u
         copies.insert(id, copy);
     }
     for node in nodes {
-        let (output, inputs) = (&model[node.output], Vec::from_iter(node.inputs.iter().map(|id| copies[id])));
+        let output = &model[node.output];
+        let inputs = Vec::from_iter(node.inputs.iter().map(|id| copies[id]));
         match model.states().iter().find(|state| node.op == Op::Store && state.stored == node.output) {
             Some(state) => builder.state(inputs[1], state.initial, inputs[0])?,
             None => drop(
@@ -111,7 +114,8 @@ impl Split {
         board: &Board,
         mut compile: impl FnMut(&Graph) -> Result<Module, E>,
     ) -> Result<Pipeline, E> {
-        let (model, mut pipeline) = (&self.model, Pipeline::new(self.model.name()));
+        let model = &self.model;
+        let mut pipeline = Pipeline::new(self.model.name());
         let names = |graph: &Graph, ids: &[TensorId]| Vec::from_iter(ids.iter().map(|id| graph[*id].name.clone()));
         let mut sources = BTreeMap::new();
         for input in names(model, model.inputs()) {

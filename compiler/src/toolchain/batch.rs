@@ -44,7 +44,8 @@ impl Toolchain {
         let mut linker = Linker::new(self.target);
         linker.add("models.o", object)?;
         self.add_libraries(&mut linker, false)?;
-        let (program, toolchain) = (linker.finish()?, self.describe()?);
+        let program = linker.finish()?;
+        let toolchain = self.describe()?;
         let module = |model: &Sources| {
             let mut manifest = model.manifest.clone();
             manifest.toolchain = toolchain.clone();

@@ -86,7 +86,8 @@ mod tests {
 
     /// Whether an entry of 100 bytes had to be made.
     fn is_made(cache: &Cache, key: u8) -> bool {
-        let (contents, mut is_made) = (vec![key; 100 - HASH_DIGITS], false);
+        let contents = vec![key; 100 - HASH_DIGITS];
+        let mut is_made = false;
         let found = cache.get_or_make(&key.to_string(), || {
             is_made = true;
             Ok(contents.clone())

@@ -219,7 +219,8 @@ impl Driver {
         let assembly_flags = [format!("-I{}", scratch.path().display())];
         let mut objects = Vec::new();
         for name in names.filter(|name| name.ends_with(".c") || name.ends_with(".s")) {
-            let (source, object) = (scratch.path().join(name), scratch.path().join(format!("{name}.o")));
+            let source = scratch.path().join(name);
+            let object = scratch.path().join(format!("{name}.o"));
             self.compile_to(scratch, &source, &object, if name.ends_with(".c") { &c_flags } else { &assembly_flags })?;
             objects.push(object);
         }

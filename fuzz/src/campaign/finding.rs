@@ -96,10 +96,12 @@ impl Saved {
 
     /// Takes simpler cases for as long as one fails with the same signature.
     pub fn shrink(&mut self, worker: &mut Worker) {
-        let (mut spent, mut resume) = (0, 0);
+        let mut spent = 0;
+        let mut resume = 0;
         'simpler: while let Ok(mut candidates) = worker.ask::<Vec<Value>>(&Request::Simplify(self.case.clone())) {
             // The candidates before the last success mostly fail again, so they come last.
-            let (count, first) = (candidates.len(), resume);
+            let count = candidates.len();
+            let first = resume;
             for position in (0..count).map(|offset| (first + offset) % count) {
                 let failure = match worker.ask::<Outcome>(&Request::Judge(candidates[position].clone())) {
                     Ok(outcome) => outcome.failure,
@@ -155,7 +157,9 @@ pub fn replay(path: &Path, launcher: &Launcher, is_trusted: bool) -> Result<repo
         let problem = format!("{}: this finding runs `{command}`", path.display());
         return Err(Error::Obstacle(Obstacle::UntrustedCommand, problem));
     }
-    let (subject, seed, index) = (saved.target.clone(), saved.seed, saved.index);
+    let subject = saved.target.clone();
+    let seed = saved.seed;
+    let index = saved.index;
     let mut worker = Worker::new(launcher, &subject, &|| false);
     let case =
         if saved.case.is_null() { worker.ask(&Request::Generate { seed, index }) } else { Ok(saved.case.clone()) };
@@ -165,7 +169,8 @@ pub fn replay(path: &Path, launcher: &Launcher, is_trusted: bool) -> Result<repo
         Err(Setback::Refused { message, is_the_machines: false }) => Err(microrig_runtime::Error::file(path, message))?,
         Err(setback) => return Err(setback.into()),
     };
-    let (mut tally, mut report) = (Tally::default(), report::Campaign::default());
+    let mut tally = Tally::default();
+    let mut report = report::Campaign::default();
     tally.count(index, outcome);
     tally.write_to(&mut report);
     (report.target, report.seed) = (subject.name().into(), seed);

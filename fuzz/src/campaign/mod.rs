@@ -115,7 +115,8 @@ impl Campaign {
 
     /// Runs the campaign. Events come on the caller's thread.
     pub fn run(&self, launcher: &Launcher, mut tell: impl FnMut(Event)) -> Result<report::Campaign, Error> {
-        let (mut report, mut total) = (report::Campaign::default(), Tally::default());
+        let mut report = report::Campaign::default();
+        let mut total = Tally::default();
         (report.target, report.seed) = (self.subject.name().into(), self.seed);
         report.shard = self.shard.map(|shard| (shard.number, shard.count));
         total.write_to(&mut report);
@@ -123,7 +124,9 @@ impl Campaign {
         check_folder(&self.findings)?;
         let limits = Worker::new(launcher, &self.subject, &|| false).ready()?;
         let schedule = Schedule::new(self.length, self.shard, limits.batch);
-        let (started, next, ended) = (Instant::now(), AtomicU64::new(0), AtomicBool::new(false));
+        let started = Instant::now();
+        let next = AtomicU64::new(0);
+        let ended = AtomicBool::new(false);
         let is_halted = || ended.load(Relaxed) || self.interrupt.load(Relaxed);
         let work = |results: mpsc::Sender<_>| {
             let mut worker = Worker::new(launcher, &self.subject, &is_halted);

@@ -83,7 +83,8 @@ fn run<T: Target>(target: &T, seed: u64, indices: Range<u64>, stop_at_first: boo
         let (made, cases): (Vec<_>, Vec<_>) = made.unzip();
         let outcomes = target.run(&cases)?;
         assert_eq!(outcomes.len(), cases.len(), "a target gives one outcome for each case");
-        let (mut tally, mut outcomes) = (Tally::default(), made.into_iter().zip(outcomes).peekable());
+        let mut tally = Tally::default();
+        let mut outcomes = made.into_iter().zip(outcomes).peekable();
         for index in indices {
             let outcome = outcomes.next_if(|(made, _)| *made == index);
             tally.count(index, outcome.map_or_else(Outcome::default, |(_, outcome)| outcome));
@@ -114,7 +115,8 @@ fn record_panics() {
         // A dependency's path starts with folders of the machine that built it.
         let package = file.rfind("/src/").and_then(|end| file[..end].rfind('/'));
         let signature = format!("panic at {}:{line}", &file[package.map_or(0, |slash| slash + 1)..]);
-        let (formatted, literal) = (panic.payload().downcast_ref::<String>(), panic.payload().downcast_ref::<&str>());
+        let formatted = panic.payload().downcast_ref::<String>();
+        let literal = panic.payload().downcast_ref::<&str>();
         let message = format!("{signature}: {}", formatted.map(String::as_str).or(literal.copied()).unwrap_or("?"));
         LAST_PANIC.set(Some(Failure::new(signature, message)));
     }));

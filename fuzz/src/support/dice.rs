@@ -10,7 +10,8 @@ pub(crate) struct Dice<'a, 'b>(pub &'a mut Unstructured<'b>);
 impl Dice<'_, '_> {
     pub fn within(&mut self, range: RangeInclusive<usize>) -> usize {
         // The bytes that a choice takes must not depend on the host's word size.
-        let (low, high) = (*range.start() as u64, *range.end() as u64);
+        let low = *range.start() as u64;
+        let high = *range.end() as u64;
         self.0.int_in_range(low..=high).unwrap_or(low) as usize
     }
 

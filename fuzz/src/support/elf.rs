@@ -87,7 +87,8 @@ impl Object {
 
     /// Adds a part that holds one symbol, after some padding.
     pub fn define(&mut self, name: &str, binding: Binding, padding: usize, mut part: Part) {
-        let (is_function, bytes) = (part.kind == Kind::Text, part.bytes.len() as u64);
+        let is_function = part.kind == Kind::Text;
+        let bytes = part.bytes.len() as u64;
         let value = padding as u64 | u64::from(is_function && self.target.arch() == Arch::Arm);
         self.symbols.push(Symbol {
             name: name.into(),
@@ -105,7 +106,8 @@ impl Object {
     }
 
     pub fn write(mut self) -> Vec<u8> {
-        let (word, is_arm) = (self.target.word_bytes(), self.target.arch() == Arch::Arm);
+        let word = self.target.word_bytes();
+        let is_arm = self.target.arch() == Arch::Arm;
         self.symbols.sort_by_key(|symbol| symbol.binding != Binding::Local);
         let mut strings = vec![0];
         let mut intern = |name: &str| {
@@ -118,7 +120,8 @@ impl Object {
         }
 
         let header_bytes = 40 + 3 * word;
-        let (mut file, mut headers) = (vec![0; header_bytes], vec![0; 16 + 6 * word]);
+        let mut file = vec![0; header_bytes];
+        let mut headers = vec![0; 16 + 6 * word];
         let mut add = |name, [kind, flags, link, info, alignment, entry_bytes]: [u64; 6], bytes: &[u8]| {
             let place = [flags, 0, file.len() as u64, bytes.len() as u64].map(|field| (field, word));
             let rest = [(link, 4), (info, 4), (alignment, word), (entry_bytes, word)];

@@ -53,7 +53,7 @@ impl Tensor {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Model {
+pub(crate) struct GraphData {
     pub tensors: Vec<Tensor>,
     pub outputs: Vec<usize>,
     /// Each input that is a state instead, and its next value. It starts filled with its first element.
@@ -63,7 +63,7 @@ pub(crate) struct Model {
     pub rounding: Rounding,
 }
 
-impl Model {
+impl GraphData {
     /// A graph as data, with zeros for its inputs.
     pub fn of(graph: &Graph) -> Self {
         let indices = |ids: &[TensorId]| ids.iter().map(|id| id.index()).collect();
@@ -95,7 +95,9 @@ impl Model {
 
     /// The graph, whose tensors have the same indices, and the values of its inputs.
     pub fn build(&self, name: &str) -> Result<(Graph, Vec<Array>), Error> {
-        let (mut builder, mut ids, mut inputs) = (GraphBuilder::new(name), Vec::new(), Vec::new());
+        let mut builder = GraphBuilder::new(name);
+        let mut ids = Vec::new();
+        let mut inputs = Vec::new();
         let find = |ids: &[TensorId], indices: &[usize]| {
             let found: Option<Vec<_>> = indices.iter().map(|index| ids.get(*index).copied()).collect();
             found.ok_or_else(|| Error::InvalidGraph("the case uses a tensor before it is made".into()))

@@ -73,7 +73,8 @@ impl Bench {
         if self.profile || self.symbol_file.is_some() {
             return Err(crate::error::Error::SeveralDevices.into());
         }
-        let (mut results, mut runs) = (vec![Vec::new(); pipeline.stages().len()], Vec::new());
+        let mut results = vec![Vec::new(); pipeline.stages().len()];
+        let mut runs = Vec::new();
         let value = |results: &[Vec<Array>], source: &Source| match *source {
             Source::Given(index) => given.get(index).cloned(),
             Source::Stage(stage, index) => results[stage].get(index).cloned(),
@@ -128,7 +129,8 @@ fn joined(pipeline: &Pipeline, wiring: &Wiring, runs: Vec<(usize, Run)>) -> Run 
         ..Run::default()
     };
     let figures = |(index, own): &(usize, Run)| {
-        let (stage, manifest) = (&pipeline.stages()[*index], pipeline.stages()[*index].module.manifest());
+        let stage = &pipeline.stages()[*index];
+        let manifest = pipeline.stages()[*index].module.manifest();
         report::Stage {
             name: stage.name.clone(),
             board: own.board.clone(),
@@ -159,7 +161,8 @@ fn joined(pipeline: &Pipeline, wiring: &Wiring, runs: Vec<(usize, Run)>) -> Run 
 fn most_memory(needs: &[&Memory]) -> Memory {
     let most =
         |bytes: fn(&Memory) -> u64| needs.iter().copied().max_by_key(|need| bytes(need)).cloned().unwrap_or_default();
-    let (mut memory, flash) = (most(|need| need.ram_bytes), most(|need| need.flash_bytes));
+    let mut memory = most(|need| need.ram_bytes);
+    let flash = most(|need| need.flash_bytes);
     (memory.flash_bytes, memory.board_flash_bytes) = (flash.flash_bytes, flash.board_flash_bytes);
     for section in [Section::Text, Section::Rodata] {
         memory.sections[section] = flash.sections[section];
@@ -176,7 +179,8 @@ fn add_timing(whole: &mut report::Pipeline, pipeline: &Pipeline, wiring: &Wiring
     let rounded = |number: f64| (number * 1e3).round() / 1e3;
     let later = |one: (f64, u64), other: (f64, u64)| if other.0 > one.0 { other } else { one };
     // When each stage is done with the first item, in seconds and in cycles.
-    let (mut ends, mut times) = (vec![(0.0, 0); cycles.len()], Vec::new());
+    let mut ends = vec![(0.0, 0); cycles.len()];
+    let mut times = Vec::new();
     for (&index, &cycles) in wiring.order.iter().zip(cycles) {
         let arrival = |source: &Source| if let Source::Stage(giver, _) = source { ends[*giver] } else { (0.0, 0) };
         let start = wiring.sources[index].iter().map(arrival).fold((0.0, 0), later);
@@ -184,7 +188,8 @@ fn add_timing(whole: &mut report::Pipeline, pipeline: &Pipeline, wiring: &Wiring
         ends[index] = (start.0 + seconds, start.1 + cycles);
         times.push(seconds);
     }
-    let (latency, interval) = (ends.into_iter().fold((0.0, 0), later), times.iter().copied().fold(0.0, f64::max));
+    let latency = ends.into_iter().fold((0.0, 0), later);
+    let interval = times.iter().copied().fold(0.0, f64::max);
     whole.latency_milliseconds = Some(rounded(latency.0 * 1e3));
     if interval > 0.0 {
         for (stage, time) in whole.stages.iter_mut().zip(&times) {

@@ -17,7 +17,8 @@ pub(super) fn distance(expected: &Array, actual: &Array, position: usize) -> f64
         return 0.0;
     }
     let is_float = expected.dtype().is_float();
-    let (expected, actual) = (expected.value(position), actual.value(position));
+    let expected = expected.value(position);
+    let actual = actual.value(position);
     match (expected - actual).abs() {
         // Two large `int64` values can round to one `f64`.
         distance if !is_float => distance.max(1.0),

@@ -10,7 +10,7 @@ use microrig_runtime::{Array, Error};
 
 use super::background::Background;
 use super::difference::is_within;
-use super::model::{Model, inherit_tolerance};
+use super::model::{IndexedGraph, inherit_tolerance};
 use super::weak_inputs::WeakInputs;
 use crate::reference::{self, Expected};
 use crate::report::Warning;
@@ -97,7 +97,7 @@ pub(super) struct RunningReference<'scope> {
 impl<'scope> RunningReference<'scope> {
     pub fn start(
         scope: &'scope Scope<'scope, '_>,
-        model: &Model<'scope>,
+        model: &IndexedGraph<'scope>,
         manifest: &Manifest,
         inputs: &'scope [Array],
     ) -> Self {

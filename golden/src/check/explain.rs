@@ -45,7 +45,8 @@ impl Bench {
     /// How the reference could round to give all these outputs, each with its position, if it can.
     fn other_arithmetic(&self, reference: &EndToEnd, outside: &[(usize, &Array)]) -> Result<Option<String>, Error> {
         let EndToEnd { graph, inputs, .. } = reference;
-        let (rounding_name, tolerance_name) = (self.names.rounding, self.names.absolute_tolerance);
+        let rounding_name = self.names.rounding;
+        let tolerance_name = self.names.absolute_tolerance;
         if !graph.nodes().iter().any(|node| graph[node.output].quantization.is_some()) {
             let sentence = format!(
                 "the model has float layers with int8 weights, and LiteRT quantizes their inputs as it runs; if these \

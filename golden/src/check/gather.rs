@@ -9,7 +9,7 @@ use super::difference::is_within;
 use super::drift::{Drift, Jumps};
 use super::end_to_end::{EndToEnd, RunningReference};
 use super::evidence::{DeviceEvidence, OutputEvidence, Pair, SecondRun, Stepped, Yardstick};
-use super::model::Model;
+use super::model::IndexedGraph;
 use super::walk::{Walked, Walker};
 use crate::bench::{Bench, Inference, StepLog, set_inputs};
 use crate::report::ToleranceSource;
@@ -19,7 +19,7 @@ use crate::tolerance::Tolerance;
 #[derive(Clone, Copy)]
 struct Subject<'a> {
     bench: &'a Bench,
-    model: Option<&'a Model<'a>>,
+    model: Option<&'a IndexedGraph<'a>>,
     module: &'a Module,
     inputs: &'a [Array],
 }
@@ -34,7 +34,7 @@ impl Bench {
     /// Runs a module in every way that a check needs, up to the first fault or wrong step.
     pub(super) fn gather(
         &self,
-        model: Option<&Model>,
+        model: Option<&IndexedGraph>,
         reference: Option<&mut RunningReference>,
         module: &Module,
         inputs: &[Array],
@@ -230,7 +230,7 @@ impl<'a> Subject<'a> {
     /// Resets the module, and gives each state with the model's first value of it.
     fn reset(self, executor: &mut Executor) -> Result<Vec<Pair>, CallError> {
         executor.reset()?;
-        let Some(Model { graph, .. }) = self.model else { return Ok(Vec::new()) };
+        let Some(IndexedGraph { graph, .. }) = self.model else { return Ok(Vec::new()) };
         let mut states = Vec::new();
         for (state, own) in graph.states().iter().zip(&self.module.manifest().states) {
             let name = graph[state.tensor].name.clone();

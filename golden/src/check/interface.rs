@@ -22,7 +22,8 @@ pub(super) fn require_same_ends(
     };
     let in_graph = |ids: &[TensorId]| Vec::from_iter(ids.iter().map(|id| graph[*id].tensor_type.clone()));
     let in_module = |buffers: &[usize]| buffers.iter().map(|at| manifest.buffers[*at].tensor_type.clone()).collect();
-    let (input_types, output_types) = (in_graph(graph.inputs()), in_graph(graph.outputs()));
+    let input_types = in_graph(graph.inputs());
+    let output_types = in_graph(graph.outputs());
 
     require("inputs", &input_types, "the module's", in_module(&manifest.inputs))?;
     require("outputs", &output_types, "the module's", in_module(&manifest.outputs))?;

@@ -43,7 +43,7 @@ use microrig_runtime::{Array, Error, Module, Passed, Program};
 
 use self::end_to_end::{EndToEnd, RunningReference};
 use self::evidence::Stepped;
-use self::model::Model;
+use self::model::IndexedGraph;
 use crate::bench::{Bench, Outcome};
 use crate::report::Verdict;
 
@@ -67,7 +67,7 @@ impl Bench {
         expected: &[Option<Array>],
     ) -> Result<Outcome, Error> {
         interface::require_same_ends(graph, module.manifest(), inputs, expected)?;
-        let model = Model::new(graph);
+        let model = IndexedGraph::new(graph);
         std::thread::scope(|scope| {
             let mut running = RunningReference::start(scope, &model, module.manifest(), inputs);
             let ran = self.check_device(Some(&model), Some(&mut running), module, inputs)?;
@@ -117,7 +117,7 @@ impl Bench {
 
     /// Checks a module whose outputs have no reference, such as one stage of a pipeline. If a model has its layers
     /// among its own, each step must be right too.
-    fn check_part(&self, model: Option<&Model>, module: &Module, inputs: &[Array]) -> Result<Ran, Error> {
+    fn check_part(&self, model: Option<&IndexedGraph>, module: &Module, inputs: &[Array]) -> Result<Ran, Error> {
         let ran = self.check_device(model, None, module, inputs)?;
         if let Ran::Returned { outcome, stepped: Some(stepped) } = &ran
             && let Some(mismatch) = judge::entry(stepped, &outcome.outputs)
@@ -132,7 +132,7 @@ impl Bench {
     /// Gathers the device's evidence, and judges all of it that needs no run of the reference from end to end.
     fn check_device(
         &self,
-        model: Option<&Model>,
+        model: Option<&IndexedGraph>,
         reference: Option<&mut RunningReference>,
         module: &Module,
         inputs: &[Array],

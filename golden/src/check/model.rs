@@ -9,14 +9,14 @@ use microrig_runtime::manifest::{Manifest, Step, Storage};
 use crate::error::Error;
 use crate::reference::{self, Expected};
 
-pub(super) struct Model<'a> {
+pub(super) struct IndexedGraph<'a> {
     pub graph: &'a Graph,
     by_name: BTreeMap<&'a str, TensorId>,
     /// The position of the node that makes each tensor.
     producers: BTreeMap<TensorId, usize>,
 }
 
-impl<'a> Model<'a> {
+impl<'a> IndexedGraph<'a> {
     pub fn new(graph: &'a Graph) -> Self {
         let by_name = graph.tensors().map(|(id, tensor)| (tensor.name.as_str(), id)).collect();
         let producers = graph.nodes().iter().enumerate().map(|(position, node)| (node.output, position)).collect();

@@ -9,7 +9,7 @@ use microrig_runtime::{Array, CallError, Error, Fault, Module};
 
 use super::end_to_end::EndToEnd;
 use super::evidence::Stepped;
-use super::model::Model;
+use super::model::IndexedGraph;
 use super::{Ran, interface, judge};
 use crate::bench::{Bench, Outcome};
 use crate::report::{Run, Verdict};
@@ -40,7 +40,7 @@ impl Bench {
         let mut outcome = self.through_stages(pipeline, &wiring, &given, |bench, stage, inputs| {
             let own_states = BTreeSet::from_iter(states(&stage.module));
             let part = is_split.then(|| graph.clone().keeping_states(|state| own_states.contains(&*state.name)));
-            let mut ran = bench.check_part(part.as_ref().map(Model::new).as_ref(), &stage.module, inputs)?;
+            let mut ran = bench.check_part(part.as_ref().map(IndexedGraph::new).as_ref(), &stage.module, inputs)?;
             if let Ran::Returned { stepped: Some(stepped), .. } = &mut ran {
                 floats.append(&mut stepped.floats);
             }
@@ -71,7 +71,7 @@ impl Bench {
         }
         self.check_outputs(&mut outcome, &EndToEnd::run(graph, inputs)?, is_split.then_some(&stepped), expected)?;
         if is_split && outcome.run.mismatch.is_none() {
-            let model = Model::new(graph);
+            let model = IndexedGraph::new(graph);
             for stage in pipeline.stages() {
                 let bench = Self { board: stage.board.clone(), ..self.clone() };
                 if let Some(caveat) = bench.require_same_weights(&model, &stage.module)? {

@@ -10,7 +10,7 @@ use microrig_runtime::{Array, CallError, Error, Executor};
 use super::end_to_end::RunningReference;
 use super::evidence::{Pair, StepEvidence, StepOutput, Stepped};
 use super::judge;
-use super::model::{Model, variable_inputs};
+use super::model::{IndexedGraph, variable_inputs};
 use crate::bench::{Bench, Event, StepLog, set_inputs};
 use crate::reference::Expected;
 use crate::report::{Comparison, Mismatch};
@@ -27,7 +27,7 @@ pub(super) enum Walked {
 /// What is walked. With no model, a step's values are held to nothing but themselves.
 pub(super) struct Walker<'a> {
     pub bench: &'a Bench,
-    pub model: Option<&'a Model<'a>>,
+    pub model: Option<&'a IndexedGraph<'a>>,
     pub manifest: &'a Manifest,
     pub inputs: &'a [Array],
 }
@@ -206,7 +206,8 @@ impl Walker<'_> {
         }
         let named = Vec::from_iter(variable_inputs(self.manifest, step).map(|(at, name)| (name, &inputs[at])));
         let right = model.evaluate(name, &named)?;
-        let (in_model, in_module) = (right.value.tensor_type(), actual.tensor_type());
+        let in_model = right.value.tensor_type();
+        let in_module = actual.tensor_type();
         if in_model != in_module {
             return Err(model
                 .foreign(format!("`{name}` is {in_model} in the model, but {in_module} in the module"))

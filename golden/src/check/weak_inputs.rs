@@ -36,11 +36,13 @@ fn extremes(value: &Array) -> (f64, f64) {
 
 impl<'a> WeakInputs<'a> {
     pub fn new(graph: &'a Graph, inputs: &[Array]) -> Self {
-        let (mut informative, mut warnings) = (BTreeSet::new(), Vec::new());
+        let mut informative = BTreeSet::new();
+        let mut warnings = Vec::new();
         // One constant input among several may be a mask or a starting state.
         let are_all_constant = inputs.iter().all(is_constant);
         for (id, value) in graph.inputs().iter().zip(inputs) {
-            let (name, (low, high)) = (&graph[*id].name, extremes(value));
+            let name = &graph[*id].name;
+            let (low, high) = extremes(value);
             let is_large = value.tensor_type().elements() >= MIN_ELEMENTS_TO_SPAN;
             if are_all_constant {
                 let message = format!("every element of input `{name}` is {}", value.value(0) as f32);
@@ -79,7 +81,8 @@ impl<'a> WeakInputs<'a> {
 }
 
 fn weakness(op: &Op, tensor: &Tensor, result: &Array) -> Option<(WarningKind, String)> {
-    let (count, is_float) = (result.tensor_type().elements(), result.dtype().is_float());
+    let count = result.tensor_type().elements();
+    let is_float = result.dtype().is_float();
     let share = |test: &dyn Fn(f64) -> bool| result.values().filter(|value| test(*value)).count() as f64 / count as f64;
     let percent = |share: f64| (share * 100.0).floor();
     let is_movement = matches!(op, Op::Reshape { .. } | Op::StridedCopy { .. } | Op::Pad { .. } | Op::Concat { .. });
@@ -103,7 +106,8 @@ fn weakness(op: &Op, tensor: &Tensor, result: &Array) -> Option<(WarningKind, St
     // An activation may set the limits, so they are taken from the values. A limit is one that many elements share.
     let (low, high) = extremes(result);
     let is_limit = |value: f64| value == low || value == high;
-    let (pinned, zero) = (share(&is_limit), f64::from(tensor.zero_point()));
+    let pinned = share(&is_limit);
+    let zero = f64::from(tensor.zero_point());
     let apart_from_zero = share(&|value| is_limit(value) && value != zero);
     (pinned >= SATURATED && apart_from_zero >= SATURATED_APART_FROM_ZERO).then(|| {
         let what = format!("is saturated: {}% of its elements are {} or {}", percent(pinned), low as f32, high as f32);

@@ -6,13 +6,13 @@ use microrig_compiler::{Options, generate};
 use microrig_runtime::manifest::{Buffer, Manifest, Storage};
 use microrig_runtime::{Error, Module};
 
-use super::model::Model;
+use super::model::IndexedGraph;
 use crate::bench::Bench;
 
 impl Bench {
     /// Fails if any layer of a module with steps has other weights than the model's. If that cannot be known, it gives
     /// a caveat that says so.
-    pub(super) fn require_same_weights(&self, model: &Model, module: &Module) -> Result<Option<String>, Error> {
+    pub(super) fn require_same_weights(&self, model: &IndexedGraph, module: &Module) -> Result<Option<String>, Error> {
         let manifest = module.manifest();
         if manifest.steps.is_empty() {
             return Ok(None);
@@ -32,7 +32,7 @@ impl Bench {
 
     /// The first release stored no digests. The model is compiled again, and if that gives the module's own buffers,
     /// their constants are compared.
-    fn require_same_constants(&self, model: &Model, module: &Module) -> Result<Option<String>, Error> {
+    fn require_same_constants(&self, model: &IndexedGraph, module: &Module) -> Result<Option<String>, Error> {
         let manifest = module.manifest();
         let mut compiled = [false, true].into_iter().filter_map(|no_fuse| {
             let mut options = Options::default();
@@ -59,7 +59,7 @@ impl Bench {
     }
 }
 
-fn other_weights(model: &Model, layer: &str) -> Error {
+fn other_weights(model: &IndexedGraph, layer: &str) -> Error {
     let difference =
         format!("layer `{layer}` has other weights, scales or parameters, though these inputs do not show it");
     model.foreign(difference).into()

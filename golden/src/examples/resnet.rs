@@ -84,7 +84,8 @@ impl Network {
 
     /// The input, with weights that multiply its power by about `gain`, and a small bias.
     fn operands(&mut self, name: &str, input: TensorId, shape: &[usize], gain: f32) -> Result<[TensorId; 3], Error> {
-        let (channels, fan_in) = (shape[0], shape[1..].iter().product::<usize>());
+        let channels = shape[0];
+        let fan_in = shape[1..].iter().product::<usize>();
         let scale = (gain / fan_in as f32).sqrt() / WEIGHT_SPREAD;
         let scales = (0..channels).map(|_| scale * (1.0 + self.random.signed_unit() as f32 / 4.0)).collect();
         let weights = Array::from_values(

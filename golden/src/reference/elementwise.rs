@@ -30,8 +30,10 @@ pub(super) fn binary(a: &Operand, b: &Operand, kind: BinaryKind, activation: Act
         Zip::from(a).and(b).map_collect(|a, b| function(*a, *b))
     };
     let centred = |function: &dyn Fn(f64, f64) -> f64| pairs([a.centred(), b.centred()], function);
-    let (plain, unit) = (|| centred(&|x, y| apply(kind, x, y)), f64::from(output.scale(0)));
-    let (picks, product) = (matches!(kind, BinaryKind::Max | BinaryKind::Min), a.factor(a.scale() * b.scale() / unit));
+    let plain = || centred(&|x, y| apply(kind, x, y));
+    let unit = f64::from(output.scale(0));
+    let picks = matches!(kind, BinaryKind::Max | BinaryKind::Min);
+    let product = a.factor(a.scale() * b.scale() / unit);
     let computed = match kind {
         _ if picks && have_one_scale(a.tensor, output) && have_one_scale(b.tensor, output) => Computed::exact(plain()),
         // The rounding of the logarithm is magnified by the exponent's size.
@@ -58,7 +60,8 @@ pub(super) fn binary(a: &Operand, b: &Operand, kind: BinaryKind, activation: Act
                 BinaryKind::SquaredDifference => (if a.is_int16() { 0 } else { 7 }, 2),
                 _ => (if a.is_int16() { 15 } else { 20 }, 1),
             };
-            let (raise, shared_scale) = (2f64.powi(bits), 2.0 * a.scale().max(b.scale()));
+            let raise = 2f64.powi(bits);
+            let shared_scale = 2.0 * a.scale().max(b.scale());
             let [left, right] = [a, b].map(|operand| a.factor(operand.scale() / shared_scale));
             let lower = a.factor((shared_scale / raise).powi(power) / unit);
             let sign = if kind == BinaryKind::Add { 1.0 } else { -1.0 };

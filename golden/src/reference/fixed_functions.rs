@@ -23,7 +23,8 @@ pub(super) fn exponential(x: i64, integer_bits: u32) -> i64 {
     let within_quarter = (x & (quarter - 1)) - quarter;
     let t = (within_quarter << integer_bits) + (1 << 28);
     let t2 = times(t, t);
-    let (t3, t4) = (times(t2, t), times(t2, t2));
+    let t3 = times(t2, t);
+    let t4 = times(t2, t2);
     let series = t + divide_by_power_of_two(times(divide_by_power_of_two(t4, 2) + t3, 715827883) + t2, 1);
     let mut result = 1895147668 + times(1895147668, series);
     for (bit, power) in POWERS.into_iter().enumerate() {
@@ -65,10 +66,12 @@ pub(super) fn quotient(top: i64, bottom: i64, factor: Factor) -> f64 {
 pub(super) fn logarithm(value: i64) -> i64 {
     const FOURTH_ROOT_OF_HALF: i64 = 1805811301;
     // The number is split in two ways into a mantissa and a power of two, and the smaller mantissa is taken.
-    let (own, lowered) = (i64::from(value.ilog2()), i64::from(times(value, ROOT_OF_HALF).ilog2()));
+    let own = i64::from(value.ilog2());
+    let lowered = i64::from(times(value, ROOT_OF_HALF).ilog2());
     let r = saturated(2 * times(value << (30 - own), ROOT_OF_HALF)).min(saturated(value << (30 - lowered)));
     let quarters = (4 * (own - 19) + 1).max(4 * (lowered - 18) - 1);
-    let (p, q) = ((r + FOURTH_ROOT_OF_HALF + 1) / 2, 2 * (r - FOURTH_ROOT_OF_HALF));
+    let p = (r + FOURTH_ROOT_OF_HALF + 1) / 2;
+    let q = 2 * (r - FOURTH_ROOT_OF_HALF);
     let numerator = times(q, r) + times(times(q, times(q, q)), 117049297);
     let denominator = times(p, 1057819769 + q + times(127690142, times(q, q))) + times(638450708, q);
     let rest = times(divide_by_power_of_two(numerator, 6), reciprocal_of_one_plus(denominator));
@@ -131,7 +134,8 @@ pub(super) fn sigmoid_16(x: i64, scale: f64, is_tanh: bool) -> i64 {
     // The argument is held in 12,288ths. A scale that is nearly a usual power of two is taken as that.
     let usual: &[f64] = if is_tanh { &[-12.0, -11.0] } else { &[-12.0] };
     let scale = usual.iter().find(|power| (scale.log2() - **power).abs() < 1e-3).map_or(scale, |power| power.exp2());
-    let (mut multiplier, mut shift) = (scale * 12288.0, 0);
+    let mut multiplier = scale * 12288.0;
+    let mut shift = 0;
     while multiplier <= 32767.0 / 2.0 {
         (multiplier, shift) = (multiplier * 2.0, shift + 1);
     }
@@ -143,7 +147,8 @@ pub(super) fn sigmoid_16(x: i64, scale: f64, is_tanh: bool) -> i64 {
         at => (0.75 * curve(at) + 0.5 * curve(at + 0.5) - 0.25 * curve(at + 1.0)).round() as i64,
     };
     let span = if is_tanh { 256 } else { 512 };
-    let (index, rest) = (x.abs() / span, x.abs() % span);
+    let index = x.abs() / span;
+    let rest = x.abs() % span;
     let flat = span * if is_tanh { 65535 } else { 65534 };
     let above = if index < 255 { knot(index) * (span - rest) + knot(index + 1) * rest } else { flat };
     match (is_tanh, x >= 0) {
@@ -157,16 +162,20 @@ pub(super) fn sigmoid_16(x: i64, scale: f64, is_tanh: bool) -> i64 {
 /// Reads a function at a 16-bit position, between 513 knots that were worked out in single precision. The positions
 /// cover an interval of this width, and the real number 0 is at `origin`.
 pub(super) fn between_knots(function: fn(f64) -> f64, width: f32, origin: f32, position: i64) -> i64 {
-    let (start, end) = (width / 65535.0 * -origin, width / 65535.0 * (65535.0 - origin));
-    let (step, unit) = ((end - start) / 512.0, 2.0 / 65535.0f32);
+    let start = width / 65535.0 * -origin;
+    let end = width / 65535.0 * (65535.0 - origin);
+    let step = (end - start) / 512.0;
+    let unit = 2.0 / 65535.0f32;
     let sample = |x: f32| function(x.into()) as f32 * (65536.0 / (unit * 32767.0 - unit * -32768.0));
     let knot = |index: i64| {
-        let (here, next) = (start + index as f32 * step, start + (index + 1) as f32 * step);
+        let here = start + index as f32 * step;
+        let next = start + (index + 1) as f32 * step;
         let chord = ((sample(here).round() + sample(next)) / 2.0).round();
         let moved = sample(here).round() - ((chord - sample(here + step / 2.0).round()) / 2.0).round();
         (if index == 512 { sample(end).round() } else { moved } as i64).min(32767)
     };
     let position = position.clamp(0, 65535);
-    let (low, high) = (knot(position / 128), knot(position / 128 + 1));
+    let low = knot(position / 128);
+    let high = knot(position / 128 + 1);
     low + divide_half_up(((high - low) * (position % 128)).into(), 7) as i64
 }

@@ -14,7 +14,8 @@ pub(super) struct Factor {
 
 impl Factor {
     pub fn new(real: f64, rounding: Rounding) -> Self {
-        let (mut fraction, mut exponent) = (real, 0);
+        let mut fraction = real;
+        let mut exponent = 0;
         while fraction >= 1.0 {
             (fraction, exponent) = (fraction / 2.0, exponent + 1);
         }
@@ -86,12 +87,14 @@ pub(super) fn bounded(activation: Activation, output: &Tensor) -> impl Fn(f64) -
             (f64::from((bound / output.scale(0)).round()) + f64::from(output.zero_point())).clamp(lowest, highest)
         }
     };
-    let (low, high) = (stored(activation.min), stored(activation.max));
+    let low = stored(activation.min);
+    let high = stored(activation.max);
     move |value| value.clamp(low, high)
 }
 
 /// Adds the output's zero point to a value in its scale, and holds it within bounds.
 pub(super) fn stored(activation: Activation, output: &Tensor) -> impl Fn(f64) -> f64 + use<> {
-    let (bounded, zero_point) = (bounded(activation, output), f64::from(output.zero_point()));
+    let bounded = bounded(activation, output);
+    let zero_point = f64::from(output.zero_point());
     move |value| bounded(value + zero_point)
 }

@@ -19,10 +19,12 @@ pub(super) fn map(input: &Operand, function: Function, output: &Tensor) -> Compu
 
 /// From an element less its zero point to the result less its own.
 fn of_integer(input: &Operand, function: Function, output: &Tensor) -> Box<dyn Fn(f64) -> f64> {
-    let (scale, unit) = (input.scale(), f64::from(output.scale(0)));
+    let scale = input.scale();
+    let unit = f64::from(output.scale(0));
     let real = move |x: f64| single(functions::value(function, single(x * scale)));
     let ratio = |slope: f32| input.factor(scale * f64::from(slope) / unit);
-    let (same, is_ordinary) = (ratio(1.0), (1e-6..2.0).contains(&input.tensor.scale(0)));
+    let same = ratio(1.0);
+    let is_ordinary = (1e-6..2.0).contains(&input.tensor.scale(0));
     match function {
         Function::Logistic | Function::Tanh if input.is_int16() => {
             Box::new(move |x| fixed::sigmoid_16(x as i64, scale, function == Function::Tanh) as f64)

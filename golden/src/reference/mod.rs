@@ -171,7 +171,8 @@ fn evaluate_rounded<'a>(
                 .expect("an array has its shape's elements"),
         })
     };
-    let (inputs, output) = (node.inputs.iter().map(operand).collect::<Result<Vec<_>, Error>>()?, &graph[node.output]);
+    let inputs = node.inputs.iter().map(operand).collect::<Result<Vec<_>, Error>>()?;
+    let output = &graph[node.output];
     let input = &inputs[0];
     let stored = |position: usize| {
         let id = node.inputs[position];

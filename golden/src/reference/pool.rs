@@ -20,7 +20,8 @@ pub(super) fn pool(
     let over_windows = |reduce: &dyn Fn(ArrayView2<f64>) -> f64| {
         ArrayD::from_shape_fn(output.shape(), |at| {
             let [down, across] = [0, 1].map(|axis| {
-                let (step, start) = (window.dilation[axis], at[1 + axis] * window.stride[axis]);
+                let step = window.dilation[axis];
+                let start = at[1 + axis] * window.stride[axis];
                 let before = window.padding[axis][0];
                 let first = start + before.saturating_sub(start).next_multiple_of(step) - before;
                 let end = (start + (size[axis] - 1) * step + 1 - before).min(image.shape()[1 + axis]);

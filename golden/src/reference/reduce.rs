@@ -14,7 +14,8 @@ pub(super) fn reduce(input: &Operand, kind: ReduceKind, axes: &[usize], output: 
         reduced.fold(joined, |values, axis| values.fold_axis(Axis(axis), start, |a, b| join(*a, *b)))
     };
     let terms = input.values.len() / output.tensor_type.elements();
-    let (sum, count) = (|values| fold(values, 0.0, |a, b| a + b), if kind == ReduceKind::Mean { terms } else { 1 });
+    let sum = |values| fold(values, 0.0, |a, b| a + b);
+    let count = if kind == ReduceKind::Mean { terms } else { 1 };
     let steps = match kind {
         ReduceKind::Max => return Computed::exact(fold(input.values.clone(), f64::NEG_INFINITY, f64::max)),
         ReduceKind::Min => return Computed::exact(fold(input.values.clone(), f64::INFINITY, f64::min)),
@@ -55,7 +56,8 @@ pub(super) fn arg_max(input: &Operand, axis: usize, smallest: bool, last: bool) 
 }
 
 pub(super) fn l2_normalize(input: &Operand, output: &Tensor) -> Computed {
-    let (values, last) = (input.centred(), Axis(input.values.ndim() - 1));
+    let values = input.centred();
+    let last = Axis(input.values.ndim() - 1);
     let squares = values.pow2().sum_axis(last).insert_axis(last);
     if input.is_float() {
         let lengths = squares.sqrt().mapv(|length| length.clamp(single(1e-6), f64::INFINITY));

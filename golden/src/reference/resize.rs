@@ -26,7 +26,8 @@ pub(super) fn resize(input: &Operand, positions: &[Vec<f32>; 2], output: &Tensor
         return in_single_precision(input, positions, output);
     }
     let along = |image: ArrayD<f64>, axis: usize| {
-        let (positions, last) = (&positions[axis - 1], image.shape()[axis] - 1);
+        let positions = &positions[axis - 1];
+        let last = image.shape()[axis] - 1;
         let cells = |past: usize| {
             image.select(Axis(axis), &positions.iter().map(|at| last.min(*at as usize + past)).collect::<Vec<_>>())
         };

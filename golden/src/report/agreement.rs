@@ -56,7 +56,8 @@ impl fmt::Display for Agreement {
         } else {
             write!(f, "`{tensor}` is within {} of {right}; ", short(self.largest_error))?;
         }
-        let (least, largest) = (short(self.least_tolerance), short(self.largest_tolerance));
+        let least = short(self.least_tolerance);
+        let largest = short(self.largest_tolerance);
         let range = if least == largest { least } else { format!("{least} to {largest}") };
         match self.source {
             // The last layer's bound says nothing of an error that earlier steps account for.

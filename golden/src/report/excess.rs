@@ -71,8 +71,9 @@ fn rise(before: u64, after: u64) -> String {
 
 impl fmt::Display for Excess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (amount, allowed, more) =
-            (self.cost.amount(self.actual), grouped(self.allowed), rise(self.allowed, self.actual));
+        let amount = self.cost.amount(self.actual);
+        let allowed = grouped(self.allowed);
+        let more = rise(self.allowed, self.actual);
         match self.limit {
             Limit::Budget => write!(f, "over budget: {amount}, and the budget is {allowed} ({more})")?,
             Limit::Baseline => write!(f, "grew: {amount}, and the baseline has {allowed} ({more})")?,

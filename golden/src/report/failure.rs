@@ -45,8 +45,8 @@ impl Run {
 
     /// A paragraph for each thing that went wrong.
     pub(super) fn evidence(&self) -> Vec<String> {
-        let (fault, mismatch) =
-            (self.fault.iter().map(ToString::to_string), self.mismatch.iter().map(ToString::to_string));
+        let fault = self.fault.iter().map(ToString::to_string);
+        let mismatch = self.mismatch.iter().map(ToString::to_string);
         let excesses = self.excesses.iter().map(ToString::to_string);
         let mut paragraphs = Vec::from_iter(self.error.iter().cloned().chain(fault).chain(mismatch).chain(excesses));
         match (paragraphs.first_mut(), &self.data_set) {

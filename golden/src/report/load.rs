@@ -18,7 +18,8 @@ struct Header {
 impl Report {
     /// Reads what [`Report::to_json`] wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let (bytes, refuse) = (files::read(&path)?, |problem: String| Error::file(&path, problem));
+        let bytes = files::read(&path)?;
+        let refuse = |problem: String| Error::file(&path, problem);
         if let Some(kind) = FileKind::of(&bytes) {
             return Err(refuse(kind.refusal("a report", REMEDY)));
         }

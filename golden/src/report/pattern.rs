@@ -96,7 +96,8 @@ impl Pattern {
 
 impl Plane {
     fn new(shape: &[usize], row_axis: Option<usize>, column_axis: usize, wrong: &[usize]) -> Self {
-        let (down, across) = (Side::of(shape, row_axis), Side::of(shape, Some(column_axis)));
+        let down = Side::of(shape, row_axis);
+        let across = Side::of(shape, Some(column_axis));
         let mut counts = vec![vec![0; across.cells()]; down.cells()];
         for &position in wrong {
             counts[down.cell(position)][across.cell(position)] += 1;

@@ -21,7 +21,8 @@ pub struct Pool {
 impl Pool {
     pub(crate) fn on(board: &Board, pool: &manifest::Pool) -> Self {
         let room = pool.region.as_ref().and_then(|region| manifest::Pool::room(board, region));
-        let (name, region) = (pool.name.clone(), pool.region.clone());
+        let name = pool.name.clone();
+        let region = pool.region.clone();
         Self { name, bytes: pool.bytes, region, board_region_bytes: room.map(|room| room.end - room.start) }
     }
 }

@@ -82,7 +82,8 @@ impl Block {
             let owner = &manifest.buffers[owners[buffer]];
             let Some((pool, offset)) = place(owner) else { return };
             let block = blocks[owners[buffer]].get_or_insert_with(|| {
-                let (pool, bytes) = (pool.map(|pool| manifest.pools[pool].name.clone()), owner.tensor_type.bytes());
+                let pool = pool.map(|pool| manifest.pools[pool].name.clone());
+                let bytes = owner.tensor_type.bytes();
                 Block { name: owner.name.clone(), role, pool, offset, bytes: bytes as u64, first_step, last_step }
             });
             (block.role, block.first_step, block.last_step) =
@@ -114,7 +115,8 @@ impl Block {
 impl Timeline {
     /// Code from other compilers has no steps, and so no timeline.
     pub(crate) fn of(manifest: &Manifest) -> Option<Self> {
-        let (end, mut blocks) = (manifest.steps.len().checked_sub(1)?, Block::all(manifest));
+        let end = manifest.steps.len().checked_sub(1)?;
+        let mut blocks = Block::all(manifest);
         let omitted = blocks.len().saturating_sub(MAX_BLOCKS);
         blocks.sort_by_key(|block| Reverse(block.bytes));
         blocks.truncate(MAX_BLOCKS);

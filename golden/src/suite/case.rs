@@ -70,7 +70,8 @@ fn read_facts(folder: &Path, names: &[String]) -> Result<Facts, Error> {
         return Ok(Facts::default());
     };
     let path = folder.join(name);
-    let (text, refuse) = (read_text(&path)?, |problem: String| Error::file(&path, problem.trim_end()));
+    let text = read_text(&path)?;
+    let refuse = |problem: String| Error::file(&path, problem.trim_end());
     let facts = if name == FACTS {
         toml::from_str(&text).map_err(|error| refuse(error.to_string()))?
     } else {

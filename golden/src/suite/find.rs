@@ -8,7 +8,7 @@ use microrig_runtime::Error;
 use super::case::{Case, Contents, is_case, is_model};
 use super::data_set;
 use super::folders::{name_of, names_in, paths_in, real};
-use super::settings::{Model, Settings};
+use super::settings::{ModelSettings, Settings};
 
 /// What a search found.
 #[derive(Clone, Debug, Default)]
@@ -52,7 +52,7 @@ impl<'a> Search<'a> {
         Self { settings, taken: BTreeSet::new(), seen: BTreeSet::new(), found: Found::default() }
     }
 
-    fn add(&mut self, name: &Path, own: &Model, contents: Result<Contents, Error>) {
+    fn add(&mut self, name: &Path, own: &ModelSettings, contents: Result<Contents, Error>) {
         let name = if name.as_os_str().is_empty() { last_part(Path::new(".")) } else { name.into() };
         self.found.cases.push(Case {
             name: own.name.clone().unwrap_or_else(|| name.display().to_string()),
@@ -71,7 +71,7 @@ impl<'a> Search<'a> {
         let paths = match paths_in(folder) {
             Ok(paths) => paths,
             Err(_) if self.taken.contains(&real(folder)) => return,
-            Err(error) => return self.add(name, &Model::default(), Err(error)),
+            Err(error) => return self.add(name, &ModelSettings::default(), Err(error)),
         };
         let is_case = is_case(&Vec::from_iter(paths.iter().map(|path| name_of(path))));
         let contents = is_case.then(|| Contents::of_folder(folder));
@@ -84,7 +84,7 @@ impl<'a> Search<'a> {
         if let Some(contents) = contents
             && !self.taken.contains(&real(folder))
         {
-            self.add(name, &Model::default(), contents);
+            self.add(name, &ModelSettings::default(), contents);
         }
         for path in paths.iter().filter(|path| !name_of(path).starts_with(data_set::PREFIX)) {
             if path.is_dir() || !is_case && !path.exists() {
@@ -93,7 +93,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn add_model(&mut self, model: &Model) {
+    fn add_model(&mut self, model: &ModelSettings) {
         let contents = match (model.path.is_dir(), &model.data) {
             (true, None) => Contents::of_folder(&model.path),
             (true, Some(_)) => Err(Error::file(&model.path, "a case's folder has its own data sets; leave out `data`")),
@@ -106,11 +106,12 @@ impl<'a> Search<'a> {
 /// With no folders, every case of the settings. Otherwise those below the folders, each with the settings that it has.
 /// A folder with no case below it is an error.
 pub(super) fn find(settings: &Settings, folders: &[PathBuf]) -> Result<Found, Error> {
-    let places = |model: &Model| Vec::from_iter([&model.path].into_iter().chain(&model.data).map(|path| real(path)));
+    let places =
+        |model: &ModelSettings| Vec::from_iter([&model.path].into_iter().chain(&model.data).map(|path| real(path)));
     let taken = settings.models.iter().flat_map(places).collect();
     let mut search = Search { taken, ..Search::new(settings) };
     let roots = if folders.is_empty() { &settings.cases } else { folders };
-    let is_below = |model: &Model, root: &Path| places(model).iter().any(|place| place.starts_with(real(root)));
+    let is_below = |model: &ModelSettings, root: &Path| places(model).iter().any(|place| place.starts_with(real(root)));
     for root in roots {
         let has_model = settings.models.iter().any(|model| is_below(model, root));
         if root.is_file() && !has_model {
@@ -134,7 +135,7 @@ pub(super) fn find(settings: &Settings, folders: &[PathBuf]) -> Result<Found, Er
             within(root).map_or(root.clone(), |path| if path.as_os_str().is_empty() { ".".into() } else { path });
         search.walk(&path, &prefix_of(root, roots));
     }
-    let is_chosen = |model: &&Model| folders.is_empty() || folders.iter().any(|root| is_below(model, root));
+    let is_chosen = |model: &&ModelSettings| folders.is_empty() || folders.iter().any(|root| is_below(model, root));
     for model in settings.models.iter().filter(is_chosen) {
         search.add_model(model);
     }

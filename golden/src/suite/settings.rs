@@ -30,13 +30,13 @@ pub struct Settings {
     /// The report whose costs may not grow.
     pub baseline: Option<PathBuf>,
     #[serde(default, rename = "model")]
-    pub(super) models: Vec<Model>,
+    pub(super) models: Vec<ModelSettings>,
 }
 
 /// A model file or a case, with settings of its own.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Model {
+pub(super) struct ModelSettings {
     pub path: PathBuf,
     pub name: Option<String>,
     /// For a model file, the folder of its data sets.

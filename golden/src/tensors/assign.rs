@@ -15,7 +15,8 @@ fn named<'a>(
     words: &'a [String],
     names: &[&str],
 ) -> Result<(Vec<Option<&'a str>>, Vec<&'a str>), Error> {
-    let (mut files, mut unnamed) = (vec![None; names.len()], Vec::new());
+    let mut files = vec![None; names.len()];
+    let mut unnamed = Vec::new();
     let known = || names.iter().map(ToString::to_string).collect();
     for word in words {
         // Both a name and a path may hold an equals sign.

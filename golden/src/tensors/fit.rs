@@ -44,7 +44,8 @@ pub(super) fn squeezed(shape: &[usize]) -> Vec<usize> {
 }
 
 pub(super) fn to_shape(value: Array, slot: &Slot, notes: &mut Vec<String>) -> Result<Array, String> {
-    let (given, wanted) = (squeezed(value.shape()), squeezed(&slot.tensor_type.shape));
+    let given = squeezed(value.shape());
+    let wanted = squeezed(&slot.tensor_type.shape);
     let sorted = |mut sizes: Vec<usize>| {
         sizes.sort_unstable();
         sizes
@@ -85,7 +86,8 @@ pub(super) fn to_type(
     options: &Options,
     notes: &mut Vec<String>,
 ) -> Result<Array, String> {
-    let (given, wanted) = (value.dtype(), slot.tensor_type.dtype);
+    let given = value.dtype();
+    let wanted = slot.tensor_type.dtype;
     if wanted == DType::Bool
         && let Some(found) = first(&value, |value| value != 0.0 && value != 1.0)
     {
@@ -155,7 +157,8 @@ pub(super) fn quantize(
     options: &Options,
     notes: &mut Vec<String>,
 ) -> Result<Array, String> {
-    let (Scaling { scale, zero_point }, stored) = (scaling, range(slot.tensor_type.dtype));
+    let Scaling { scale, zero_point } = scaling;
+    let stored = range(slot.tensor_type.dtype);
     if let Some(found) = first(value, |number| !number.is_finite()) {
         return Err(format!("it has {found}, which cannot be quantized; replace it"));
     }
@@ -180,7 +183,8 @@ pub(super) fn quantize(
             );
         }
     } else if let clipped @ 1.. = value.values().filter(|number| is_outside(*number)).count() {
-        let (clipped, all) = (grouped(clipped as u64), grouped(slot.tensor_type.elements() as u64));
+        let clipped = grouped(clipped as u64);
+        let all = grouped(slot.tensor_type.elements() as u64);
         note += &format!("; {clipped} of {all} values are outside its range, {}, and were clipped", real_range(slot));
     }
     notes.push(note);

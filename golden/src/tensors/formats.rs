@@ -37,7 +37,8 @@ pub(super) struct Entry<'a> {
 /// The tensors in a file; or with `member`, the one of that name.
 pub(super) fn entries<'a>(path: &Path, bytes: &'a [u8], member: Option<&str>) -> Result<Vec<Entry<'a>>, String> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    let (is_raw, kind) = (matches!(extension.as_str(), "bin" | "raw"), FileKind::of(bytes));
+    let is_raw = matches!(extension.as_str(), "bin" | "raw");
+    let kind = FileKind::of(bytes);
     let unnamed = |format| Entry { name: String::new(), format };
     let mut entries = match kind {
         Some(FileKind::Npy) => vec![unnamed(Format::Npy(bytes))],
@@ -99,7 +100,8 @@ impl Entry<'_> {
             Format::Member(member) => {
                 let most = slot.tensor_type.elements().saturating_mul(8).saturating_add(MAX_HEADER_BYTES);
                 if member.size > most as u64 {
-                    let (size, slot) = (counted(member.size, "byte"), slot.described());
+                    let size = counted(member.size, "byte");
+                    let slot = slot.described();
                     return Err(format!("it unpacks to {size}, but {slot}; save one sample of that shape"));
                 }
                 (npy::parse_widened(&member.unpack()?)?, Numbers::Typed)
@@ -142,7 +144,8 @@ fn raw(bytes: &[u8], slot: &Slot, notes: &mut Vec<String>) -> Result<Array, Stri
         Some(0) => "it may hold several samples or a wider type: save one sample, of that type or as .npy",
         _ => "it is truncated, or has a header or another shape: save it again, or as .npy",
     };
-    let (size, needed) = (counted(bytes.len() as u64, "byte"), grouped(own.bytes() as u64));
+    let size = counted(bytes.len() as u64, "byte");
+    let needed = grouped(own.bytes() as u64);
     Err(format!("it has {size}, but {}, which takes {needed}; {remedy}", slot.described()))
 }
 

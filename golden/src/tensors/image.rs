@@ -53,7 +53,8 @@ fn png(file: &[u8], notes: &mut Vec<String>) -> Result<(Picture, Option<u16>), S
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let (width, height) = decoder.read_header_info().map_err(damaged)?.size();
-    let (width, height) = (width as usize, height as usize);
+    let width = width as usize;
+    let height = height as usize;
     check_size(width, height, file)?;
     let mut reader = decoder.read_info().map_err(damaged)?;
     let mut samples = vec![0; reader.output_buffer_size().ok_or_else(|| damaged("it is too large"))?];
@@ -85,7 +86,8 @@ fn jpeg(file: &[u8]) -> Result<(Picture, Option<u16>), String> {
     let mut decoder = jpeg_decoder::Decoder::new(file);
     decoder.read_info().map_err(refused)?;
     let info = decoder.info().ok_or_else(|| damaged("it has no frame"))?;
-    let (width, height) = (info.width.into(), info.height.into());
+    let width = info.width.into();
+    let height = info.height.into();
     check_size(width, height, file)?;
     if info.coding_process == jpeg_decoder::CodingProcess::Lossless || info.pixel_format == PixelFormat::L16 {
         return Err(unsupported("lossless coding, or more than 8 bits"));
@@ -106,7 +108,8 @@ fn jpeg(file: &[u8]) -> Result<(Picture, Option<u16>), String> {
 fn orientation(exif: &[u8]) -> Option<u16> {
     const TAG: usize = 0x112;
     let number = |at: usize, length: usize| {
-        let (bytes, join) = (exif.get(at..)?.get(..length)?.iter(), |value, byte: &u8| value << 8 | usize::from(*byte));
+        let bytes = exif.get(at..)?.get(..length)?.iter();
+        let join = |value, byte: &u8| value << 8 | usize::from(*byte);
         Some(if exif.starts_with(b"MM") { bytes.fold(0, join) } else { bytes.rev().fold(0, join) })
     };
     let directory = number(4, 4)?;

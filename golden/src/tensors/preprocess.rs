@@ -31,7 +31,8 @@ pub struct Preprocessing {
 impl Preprocessing {
     /// timm's defaults for ImageNet.
     pub fn imagenet() -> Self {
-        let (mean, std) = (vec![0.485, 0.456, 0.406], vec![0.229, 0.224, 0.225]);
+        let mean = vec![0.485, 0.456, 0.406];
+        let std = vec![0.229, 0.224, 0.225];
         Self { crop: Some(0.875), filter: Some(Filter::Bicubic), mean, std, ..Self::default() }
     }
 }
@@ -51,7 +52,8 @@ impl Layout {
             shape = &shape[1..];
         }
         let layout = |width, height, channels, is_planar| Ok(Self { size: [width, height], channels, is_planar });
-        let (pixels, elements) = (picture.width * picture.height, slot.tensor_type.elements());
+        let pixels = picture.width * picture.height;
+        let elements = slot.tensor_type.elements();
         let refusal = |why: &str| Err(format!("it is an image, but {}, {why}", slot.described()));
         match *shape {
             _ if elements == 0 => refusal("which is empty"),
@@ -70,7 +72,8 @@ impl Layout {
     }
 
     fn name(&self, is_bgr: bool) -> String {
-        let (colours, order) = (if is_bgr { "BGR" } else { "RGB" }, if self.is_planar { "first" } else { "last" });
+        let colours = if is_bgr { "BGR" } else { "RGB" };
+        let order = if self.is_planar { "first" } else { "last" };
         if self.channels == 1 { "grey".into() } else { format!("{colours}, channels {order}") }
     }
 }
@@ -82,9 +85,10 @@ pub(super) fn tensor(
     notes: &mut Vec<String>,
 ) -> Result<Array, String> {
     let unchanged = Preprocessing::default();
-    let (steps, layout) =
-        (if slot.role == Role::Input { &options.image } else { &unchanged }, Layout::of(slot, &picture)?);
-    let (from, channels) = ([picture.width, picture.height], layout.channels);
+    let steps = if slot.role == Role::Input { &options.image } else { &unchanged };
+    let layout = Layout::of(slot, &picture)?;
+    let from = [picture.width, picture.height];
+    let channels = layout.channels;
     if slot.role == Role::Output && from != layout.size {
         return Err(format!("it is {}x{}, but {}; an answer is never resized", from[0], from[1], slot.described()));
     }
@@ -108,7 +112,8 @@ pub(super) fn tensor(
         let stored = if steps.is_bgr { channels - 1 - channel } else { channel };
         (channel, f64::from(picture.samples[pixel * picture.channels + stored % picture.channels]))
     });
-    let (dtype, shape) = (slot.tensor_type.dtype, &slot.tensor_type.shape);
+    let dtype = slot.tensor_type.dtype;
+    let shape = &slot.tensor_type.shape;
     let is_stated = steps.pixels.is_some() || !steps.mean.is_empty() || !steps.std.is_empty();
     if !is_stated && (matches!(dtype, DType::Int8 | DType::Uint8) || !dtype.is_float() && slot.quantization.is_none()) {
         let (black, white) = if dtype == DType::Int8 { (-128.0, 127.0) } else { (0.0, 255.0) };
@@ -134,7 +139,8 @@ fn sized(
     names: &SettingNames,
     notes: &mut Vec<String>,
 ) -> Result<Picture, String> {
-    let (from, filter) = ([picture.width, picture.height], steps.filter.unwrap_or_default());
+    let from = [picture.width, picture.height];
+    let filter = steps.filter.unwrap_or_default();
     let whole = match steps.crop {
         None => size,
         Some(crop) if (0.01..=1.0).contains(&crop) => {

@@ -48,7 +48,8 @@ struct Taps {
 impl Taps {
     fn new(filter: Filter, from: usize, to: usize, index: usize) -> Self {
         let ratio = from as f64 / to as f64;
-        let (centre, width) = ((index as f64 + 0.5) * ratio, ratio.max(1.0));
+        let centre = (index as f64 + 0.5) * ratio;
+        let width = ratio.max(1.0);
         let reach = match filter {
             Filter::Nearest => return Self { first: (centre as usize).min(from - 1), weights: vec![1 << BITS] },
             Filter::Bilinear => width,
@@ -72,7 +73,9 @@ pub(super) fn resize(picture: &Picture, size: [usize; 2], window: [Range<usize>;
     let taps = |axis: usize, from| -> Vec<_> {
         window[axis].clone().map(|index| Taps::new(filter, from, size[axis], index)).collect()
     };
-    let (across, down, channels) = (taps(0, picture.width), taps(1, picture.height), picture.channels);
+    let across = taps(0, picture.width);
+    let down = taps(1, picture.height);
+    let channels = picture.channels;
     let mut resized = Picture { width: across.len(), height: down.len(), channels, samples: Vec::new() };
     resized.samples.resize(across.len() * down.len() * channels, 0);
     let top = down.first().map_or(0, |taps| taps.first);

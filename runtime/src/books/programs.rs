@@ -155,7 +155,7 @@ impl Books {
     fn announce_programs(&mut self) -> Result<(), Error> {
         let images = self.programs.images();
         let traps: Vec<_> = images.iter().flat_map(|image| image.traps.keys().copied()).collect();
-        self.device.excuse_word_wise_reads(images.iter().flat_map(|image| image.word_wise_code()).collect());
+        self.device.permit_word_wise_reads(images.iter().flat_map(|image| image.word_wise_code()).collect());
         Ok(self.device.expect_traps(&traps)?)
     }
 }

@@ -52,7 +52,9 @@ pub(super) fn branch_offset(word: u64) -> i64 {
 }
 
 pub(super) fn apply(mut patch: Patch) -> Result<(), Unpatchable> {
-    let (symbol, place, addend) = (patch.symbol as i64, patch.place as i64, patch.addend);
+    let symbol = patch.symbol as i64;
+    let place = patch.place as i64;
+    let addend = patch.addend;
     let absolute = |stored: i64| symbol.wrapping_add(addend.unwrap_or(stored));
     let relative = |stored: i64| i64::from(absolute(stored).wrapping_sub(place) as i32);
     let from_word = |stored: i64| relative(stored) + (place & 3);

@@ -69,10 +69,11 @@ impl Executable {
 
     pub(super) fn new(name: &str, elf: &Elf, file: Arc<[u8]>) -> Result<Self, Error> {
         let segments: Vec<_> = elf.program_headers.iter().filter(|header| header.p_type == PT_LOAD).collect();
-        let (mut loads, mut debug) = (Vec::new(), Vec::new());
+        let mut loads = Vec::new();
+        let mut debug = Vec::new();
         for header in elf.section_headers.iter().filter(|header| header.sh_size > 0) {
-            let (part, contents) =
-                (elf.shdr_strtab.get_at(header.sh_name).unwrap_or_default(), contents(name, header, &file)?);
+            let part = elf.shdr_strtab.get_at(header.sh_name).unwrap_or_default();
+            let contents = contents(name, header, &file)?;
             let section = match role(part, header) {
                 Role::Loaded(section) => section,
                 Role::Debug => {
@@ -205,7 +206,8 @@ impl Executable {
         let is_fixed = |region: &Region| region.kind == RegionKind::Flash && !region.writable && !board.is_generic();
         let mut variables = self.loads.iter().filter(|load| load.section == Section::Bss);
         if let Some(load) = variables.find(|load| board.region_at(load.address).is_some_and(is_fixed)) {
-            let (address, name) = (load.address, board.name());
+            let address = load.address;
+            let name = board.name();
             let problem = format!(
                 "its variables are linked at {address:#x}, in the flash of {name}; link it with that part's linker script"
             );
@@ -225,7 +227,8 @@ impl Executable {
             .storage()
             .map(|region| format!("{} bytes of {} at {:#x}", grouped(region.bytes), region.name, region.start))
             .collect();
-        let (name, regions) = (board.name(), regions.join(" and "));
+        let name = board.name();
+        let regions = regions.join(" and ");
         Error::file(
             &self.name,
             format_args!(

@@ -35,7 +35,8 @@ pub struct Linker {
 impl Linker {
     /// A linker with no files.
     pub fn new(target: Target) -> Self {
-        let (objects, libraries) = (Vec::new(), Vec::new());
+        let objects = Vec::new();
+        let libraries = Vec::new();
         Self {
             target,
             objects,

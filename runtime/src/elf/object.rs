@@ -55,7 +55,8 @@ pub(super) struct Part {
 
 impl Part {
     fn new(name: &str, role: Role, bytes: u64, alignment: u64, contents: Range<usize>) -> Self {
-        let (name, alignment) = (name.into(), alignment.max(1));
+        let name = name.into();
+        let alignment = alignment.max(1);
         Self { name, role, bytes, alignment, contents, rewritten: None, relocations: Vec::new(), constructors: None }
     }
 
@@ -164,7 +165,8 @@ impl Object {
         let mut parts = Vec::new();
         for header in &elf.section_headers {
             let part_name = elf.shdr_strtab.get_at(header.sh_name).unwrap_or_default();
-            let (role, contents) = (role(part_name, header), contents(name, header, &file)?);
+            let role = role(part_name, header);
+            let contents = contents(name, header, &file)?;
             let mut part = Part::new(part_name, role, header.sh_size, header.sh_addralign, contents);
             // Those of the toolchain's libraries only prepare for `exit`.
             if !is_library {
@@ -196,7 +198,10 @@ impl Object {
                 if entry.r_sym >= symbols.len() || entry.r_offset > part.contents.len() as u64 {
                     return Err(damaged(name, "a relocation is out of range"));
                 }
-                let (offset, kind, symbol, addend) = (entry.r_offset, entry.r_type, entry.r_sym, entry.r_addend);
+                let offset = entry.r_offset;
+                let kind = entry.r_type;
+                let symbol = entry.r_sym;
+                let addend = entry.r_addend;
                 part.relocations.push(Relocation { offset, kind, symbol, addend });
             }
         }

@@ -69,7 +69,8 @@ impl Program {
     }
 
     pub(super) fn relocatable(target: Target, objects: Vec<Object>, defined: Definitions, notes: Vec<String>) -> Self {
-        let (mut sizes, mut alignments) = (SectionBytes::default(), SectionBytes::default());
+        let mut sizes = SectionBytes::default();
+        let mut alignments = SectionBytes::default();
         let mut debug_sizes = BTreeMap::new();
         let mut append = |section: Section, bytes: u64, alignment: u64| {
             let offset = sizes[section].next_multiple_of(alignment);
@@ -267,7 +268,8 @@ impl Objects {
     /// Copies a part into `output`, which is its size, and applies its relocations.
     fn relocate(&self, bases: &SectionBytes, (object, index): (usize, usize), output: &mut [u8]) -> Result<(), Error> {
         let owner = &self.objects[object];
-        let (part, start) = (&owner.parts[index], self.part_address(bases, object, index));
+        let part = &owner.parts[index];
+        let start = self.part_address(bases, object, index);
         let contents = owner.contents(part);
         output[..contents.len()].copy_from_slice(contents);
         let mut high_parts = riscv::HighParts::new();
@@ -355,7 +357,9 @@ impl Objects {
                     let is_code = section == Section::Text && (symbol.is_function || symbol.bytes == 0);
                     let address = self.part_address(bases, object, part).wrapping_add(symbol.value);
                     let address = if is_code { address & !1 } else { address };
-                    let (name, bytes, is_library) = (symbol.name.clone(), symbol.bytes, owner.is_library);
+                    let name = symbol.name.clone();
+                    let bytes = symbol.bytes;
+                    let is_library = owner.is_library;
                     names.push(Name { name, address, bytes, is_code, is_global, is_library });
                 }
             }

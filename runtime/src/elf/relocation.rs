@@ -44,7 +44,8 @@ impl Object {
             Unpatchable::OutOfRange => "does not reach; build with -mlong-calls or -mcmodel=medany",
             Unpatchable::Truncated => "is damaged; build the file again",
         };
-        let (kind, symbol) = (relocation.kind, &self.symbols[relocation.symbol].name);
+        let kind = relocation.kind;
+        let symbol = &self.symbols[relocation.symbol].name;
         let (family, machine) = if target.arch() == Arch::Arm { ("ARM", EM_ARM) } else { ("RISCV", EM_RISCV) };
         let name = goblin::elf::reloc::r_to_str(kind, machine).trim_start_matches("R_").trim_start_matches(family);
         let name = format!("R_{family}_{} ({kind})", name.trim_start_matches('_'));

@@ -48,7 +48,8 @@ impl ObjectSummary {
 
     fn of_one(name: &str, file: &[u8]) -> Result<Self, Error> {
         let elf = parse_elf(name, file)?;
-        let (mut sections, mut debug_info) = (SectionBytes::default(), false);
+        let mut sections = SectionBytes::default();
+        let mut debug_info = false;
         for header in &elf.section_headers {
             let part = elf.shdr_strtab.get_at(header.sh_name).unwrap_or_default();
             debug_info |= part == ".debug_line";
@@ -56,8 +57,11 @@ impl ObjectSummary {
                 sections[section] = sections[section].saturating_add(header.sh_size);
             }
         }
-        let (mut functions, mut variables, mut undefined) = (Vec::new(), Vec::new(), Vec::new());
-        let (linked, mut addresses) = (elf.header.e_type != ET_REL, BTreeMap::new());
+        let mut functions = Vec::new();
+        let mut variables = Vec::new();
+        let mut undefined = Vec::new();
+        let linked = elf.header.e_type != ET_REL;
+        let mut addresses = BTreeMap::new();
         for symbol in elf.syms.iter().filter(|symbol| symbol.st_bind() != sym::STB_LOCAL) {
             let name = elf.strtab.get_at(symbol.st_name).unwrap_or_default().to_string();
             if linked && symbol.st_shndx != 0 && matches!(symbol.st_type(), sym::STT_FUNC | sym::STT_OBJECT) {

@@ -18,7 +18,8 @@ pub(crate) fn locate_fault(fault: &mut Fault, images: &[&Image], device: &mut dy
     let Some(pc) = fault.pc else { return };
     let target = device.board().target();
     let mut walk = Walk { target, images, device };
-    let (mut frames, mut blamed) = (Vec::<Frame>::new(), None);
+    let mut frames = Vec::<Frame>::new();
+    let mut blamed = None;
     for place in walk.places(pc) {
         let Some(image) = walk.code_at(place) else { continue };
         let here = Lines::new(image).frames(place);
@@ -51,7 +52,8 @@ pub(crate) struct CallSite {
 
 /// The call that returns to an address. A word with no call before it is no return address.
 pub(crate) fn call_before(device: &mut dyn Device, return_address: u64) -> Option<CallSite> {
-    let (end, mut code) = (return_address & !1, [0; 4]);
+    let end = return_address & !1;
+    let mut code = [0; 4];
     let start = end.checked_sub(4)?;
     device.read(end - 2, &mut code[2..]).ok()?;
     let is_whole = device.read(start, &mut code[..2]).is_ok();
@@ -127,7 +129,8 @@ impl<'a> Walk<'a> {
             (number < count).then(|| self.device.register(Register::General(number as u8)).ok()).flatten()
         });
         let Some(image) = self.code_at(pc) else { return Some(registers) };
-        let (unwound, is_library) = (self.unwind(pc, &registers), self.is_library(pc));
+        let unwound = self.unwind(pc, &registers);
+        let is_library = self.is_library(pc);
         if unwound.is_some_and(|caller| caller != registers || !is_library) {
             return unwound;
         }

@@ -32,9 +32,11 @@ fn intern(table: &mut Vec<u8>, name: &str) -> u64 {
 
 impl Image {
     pub fn to_elf(&self, segments: &[Segment]) -> Vec<u8> {
-        let (word, is_arm) = (self.target.word_bytes(), self.target.arch() == Arch::Arm);
+        let word = self.target.word_bytes();
+        let is_arm = self.target.arch() == Arch::Arm;
         let symbol_bytes = if word == 8 { 24 } else { 16 };
-        let (mut strings, mut symbols) = (vec![0], vec![0; symbol_bytes]);
+        let mut strings = vec![0];
+        let mut symbols = vec![0; symbol_bytes];
         for name in &self.names {
             let Some(segment) = segments.iter().position(|segment| segment.range().contains(&name.address)) else {
                 continue;
@@ -70,7 +72,9 @@ impl Image {
             parts.iter().map(|part| &*part.name).chain([".strtab"]).map(|name| intern(&mut strings, name)).collect();
         parts.push(part(".strtab", SHT_STRTAB, 0, 0, &strings));
 
-        let (header_bytes, entry_bytes, last) = (40 + 3 * word as u64, 16 + 6 * word as u64, parts.len() as u64 - 1);
+        let header_bytes = 40 + 3 * word as u64;
+        let entry_bytes = 16 + 6 * word as u64;
+        let last = parts.len() as u64 - 1;
         let mut file = vec![0x7f, b'E', b'L', b'F', word as u8 / 4, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0];
         // Version 5 of Arm's ABI; or RISC-V's compressed instructions and float ABI.
         let (machine, flags) =

@@ -77,7 +77,8 @@ impl Executor {
     /// Loads a module and allocates its buffers. The session must have as many cores as the module is built for.
     pub fn new(session: &Session, module: &Module) -> Result<Self, Error> {
         module.check_cores(session.cores()?)?;
-        let (manifest, code) = (module.manifest(), session.load(module.program())?);
+        let manifest = module.manifest();
+        let code = session.load(module.program())?;
         code.function(&manifest.entry)?;
         let pools = allocate_pools(session, manifest)?;
         let in_pool = |storage: &Storage| match storage {

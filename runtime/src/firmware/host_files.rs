@@ -75,7 +75,8 @@ impl HostFiles {
 
     /// `mode` counts through C's `r`, `w` and `a`, each plain, with `b`, with `+`, and with both.
     pub fn open(&mut self, name: &str, mode: u64) -> Option<u64> {
-        let (kind, is_both_ways) = (mode / 4, mode & 2 != 0);
+        let kind = mode / 4;
+        let is_both_ways = mode & 2 != 0;
         let opened = match name {
             _ if kind > 2 || self.open.len() >= MAX_OPEN_FILES => Err(io::ErrorKind::InvalidInput.into()),
             ":tt" => Ok(Open::Console([Stream::Input, Stream::Output, Stream::Errors][kind as usize])),

@@ -121,7 +121,8 @@ impl Firmware {
 
     /// Programs the device and sets its registers. Gives the memory between the variables and the top of the stack.
     fn boot(&self, device: &mut Simulator) -> Result<Range<u64>, Error> {
-        let (target, loads) = (self.board.target(), &self.executable.loads);
+        let target = self.board.target();
+        let loads = &self.executable.loads;
         loads.iter().try_for_each(|load| device.write(load.stored_at, self.executable.contents(load)))?;
         if self.board.is_generic() {
             self.follow_link_map(device)?;
@@ -159,7 +160,8 @@ impl Firmware {
         let (variables, fixed): (Vec<_>, Vec<_>) =
             self.executable.loads.iter().partition(|load| matches!(load.section, Section::Data | Section::Bss));
         // A toolchain's default script puts variables, and then the heap, straight after the code.
-        let (flash, starts) = (self.board.flash().range(), variables.iter().map(|load| load.address));
+        let flash = self.board.flash().range();
+        let starts = variables.iter().map(|load| load.address);
         if let Some(first) = starts.clone().min()
             && starts.clone().all(|start| start < flash.end)
         {
@@ -180,7 +182,8 @@ impl Firmware {
         let stored = self.executable.loads.iter().filter(|load| !load.stored_range().is_empty());
         let first = stored.min_by_key(|load| load.stored_at)?;
         let ([stack, reset], _) = self.executable.contents(first).as_chunks::<4>().0.split_first_chunk()?;
-        let (stack, reset) = (u64::from(u32::from_le_bytes(*stack)) & !3, u64::from(u32::from_le_bytes(*reset)));
+        let stack = u64::from(u32::from_le_bytes(*stack)) & !3;
+        let reset = u64::from(u32::from_le_bytes(*reset));
         let is_code = self
             .executable
             .loads

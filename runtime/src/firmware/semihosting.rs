@@ -177,8 +177,8 @@ impl<'a> Semihosting<'a> {
                 "a breakpoint instruction ran that is not a semihosting call".into(),
             ));
         }
-        let (operation, parameter) =
-            (device.register(Register::General(register))?, device.register(Register::General(register + 1))?);
+        let operation = device.register(Register::General(register))?;
+        let parameter = device.register(Register::General(register + 1))?;
         match self.operate(operation, &mut Guest { device, parameter }) {
             Ok(result) => {
                 device.set_register(Register::General(register), result)?;
@@ -204,7 +204,8 @@ impl<'a> Semihosting<'a> {
 
     /// Gives the call's result, or what ends the program.
     fn operate(&mut self, operation: u64, guest: &mut Guest) -> Result<u64, Reply> {
-        let (cycles, clock_hz) = (guest.device.counts().cycles, guest.device.board().clock_hz());
+        let cycles = guest.device.counts().cycles;
+        let clock_hz = guest.device.board().clock_hz();
         Ok(match operation {
             WRITE_CHARACTER => u64::from(!self.print(Stream::Output, &guest.read(guest.parameter, 1)?)?),
             WRITE_STRING => {
@@ -238,7 +239,8 @@ impl<'a> Semihosting<'a> {
                 }
             },
             HEAP_INFO => {
-                let ([block], Range { start, end }) = (guest.words()?, self.free_memory.clone());
+                let [block] = guest.words()?;
+                let Range { start, end } = self.free_memory.clone();
                 guest.write_words(block, &[start, end, end, start]).map(|()| 0)?
             }
             EXIT if guest.word_bytes() == 4 => return Err(Reply::Exit(i32::from(guest.parameter != APPLICATION_EXIT))),

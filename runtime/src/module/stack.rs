@@ -16,7 +16,8 @@ impl Module {
     }
 
     fn find_stack_bound(&self) -> Result<u64, String> {
-        let (manifest, program) = (self.manifest(), self.program());
+        let manifest = self.manifest();
+        let program = self.program();
         if manifest.signature != Signature::Arena {
             return Err("microrig did not generate this code".into());
         }

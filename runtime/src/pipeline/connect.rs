@@ -34,7 +34,8 @@ impl Pipeline {
     /// The ends must agree in type, shape and scale, and the wire may not close a cycle.
     pub fn connect(&mut self, from: &str, to: &str) -> Result<&mut Self, Error> {
         let refused = |problem: String| Error::Usage(format!("cannot wire `{from}` to `{to}`: {problem}"));
-        let (source, sink) = (self.find(from).map_err(refused)?, self.find(to).map_err(refused)?);
+        let source = self.find(from).map_err(refused)?;
+        let sink = self.find(to).map_err(refused)?;
         if let Some(problem) = self.objection((from, source), (to, sink)) {
             return Err(refused(problem));
         }
@@ -93,7 +94,8 @@ impl Pipeline {
 
     /// The stages along some wires from `start` to `goal`, with both of those.
     fn path(&self, start: usize, goal: usize) -> Option<Vec<usize>> {
-        let (mut next, mut waiting) = (vec![None; self.stages.len()], vec![goal]);
+        let mut next = vec![None; self.stages.len()];
+        let mut waiting = vec![goal];
         while let Some(stage) = waiting.pop() {
             if stage == start {
                 return Some(std::iter::successors(Some(start), |stage| next[*stage]).collect());

@@ -48,7 +48,8 @@ impl Pipeline {
             }
             _ => {
                 let stage = position("the pipeline", "stage", first, self.stages.iter().map(|stage| &*stage.name))?;
-                let (owner, manifest) = (format!("stage `{first}`"), self.stages[stage].module.manifest());
+                let owner = format!("stage `{first}`");
+                let manifest = self.stages[stage].module.manifest();
                 let (what, tensor, buffers, end): (_, _, _, fn(_, _) -> End) =
                     match (rest.strip_prefix("input"), rest.strip_prefix("output")) {
                         (Some(tensor), _) => ("input", tensor, &manifest.inputs, End::StageInput),
@@ -78,7 +79,8 @@ impl Pipeline {
     /// The text that [`Self::find`] finds an end by.
     pub(super) fn spell(&self, end: End) -> String {
         let of_stage = |stage: usize, what: &str, index: usize| {
-            let (stage, tensor) = (&self.stages[stage].name, self.buffer(end).map_or("", |buffer| &buffer.name));
+            let stage = &self.stages[stage].name;
+            let tensor = self.buffer(end).map_or("", |buffer| &buffer.name);
             let named = format!("{stage}.{what}.{tensor}");
             // A module may give one tensor as two of its outputs.
             if self.find(&named) == Ok(end) { named } else { format!("{stage}.{what}[{index}]") }

@@ -61,7 +61,8 @@ struct StoredWire {
 
 fn read(path: &Path) -> Result<Stored, Error> {
     const REMEDY: &str = "give a .toml file of stages and wires, or the folder of a saved pipeline";
-    let (bytes, refused) = (files::read(path)?, |problem: &str| Error::file(path, problem));
+    let bytes = files::read(path)?;
+    let refused = |problem: &str| Error::file(path, problem);
     if let Some(kind) = FileKind::of(&bytes) {
         return Err(refused(&kind.refusal("a pipeline file", REMEDY)));
     } else if bytes.len() > MAX_FILE_BYTES {
@@ -181,7 +182,8 @@ fn earlier_pipeline(folder: &Path) -> Earlier {
 
 /// Adds a stage's files to `contents`.
 fn store(stage: &Stage, contents: &mut BTreeMap<String, Vec<u8>>) -> Result<StoredStage, Error> {
-    let (Stage { name, module, board }, manifest) = (stage, stage.module.manifest_text()?);
+    let Stage { name, module, board } = stage;
+    let manifest = stage.module.manifest_text()?;
     let files = module.files().chain([(MANIFEST, manifest.as_bytes())]);
     contents.extend(files.map(|(file, bytes)| (format!("{name}/{file}"), bytes.to_vec())));
     let mut place = board.name().to_string();
@@ -200,7 +202,8 @@ fn store(stage: &Stage, contents: &mut BTreeMap<String, Vec<u8>>) -> Result<Stor
 impl Pipeline {
     /// Whether a path is a `.toml` file, or a folder with a `pipeline.toml`.
     pub fn is_at(path: impl AsRef<Path>) -> bool {
-        let (path, is_toml) = (path.as_ref(), |extension: &std::ffi::OsStr| extension.eq_ignore_ascii_case("toml"));
+        let path = path.as_ref();
+        let is_toml = |extension: &std::ffi::OsStr| extension.eq_ignore_ascii_case("toml");
         if path.is_dir() { path.join(PIPELINE_FILE).exists() } else { path.extension().is_some_and(is_toml) }
     }
 

@@ -59,7 +59,8 @@ fn arrange(owner: &str, what: &str, tensors: &[Buffer], given: &[(&str, &Array)]
     let mut values = vec![None; tensors.len()];
     for (name, value) in given {
         let index = position(owner, what, name, tensors.iter().map(|tensor| &*tensor.name)).map_err(Error::Usage)?;
-        let (wanted, found) = (&tensors[index].tensor_type, value.tensor_type());
+        let wanted = &tensors[index].tensor_type;
+        let found = value.tensor_type();
         if wanted != found {
             return Err(Error::Usage(format!("{what} `{name}` is {wanted}, but its value is {found}")));
         } else if values[index].replace(Arc::new((*value).clone())).is_some() {
@@ -238,7 +239,8 @@ impl Stream {
         write: impl FnOnce(&mut Writer) -> W + Send,
         read: impl FnOnce(&mut Reader) -> R,
     ) -> (W, R) {
-        let (shared, Self { writer, reader, .. }) = (self.reader.shared.clone(), self);
+        let shared = self.reader.shared.clone();
+        let Self { writer, reader, .. } = self;
         shared.change(|queues| (queues.has_writer, queues.has_reader) = (true, true));
         std::thread::scope(|scope| {
             let writing = Leaving(&shared, |queues| queues.has_writer = false);

@@ -27,8 +27,10 @@ impl Workers {
         let mut workers = Self { shared: shared.clone(), threads: Vec::new() };
         let mut answers = Vec::new();
         for (index, stage) in stages.iter().enumerate() {
-            let (own, shared, open, (answer, answered)) =
-                (stage.clone(), shared.clone(), open.clone(), mpsc::channel());
+            let own = stage.clone();
+            let shared = shared.clone();
+            let open = open.clone();
+            let (answer, answered) = mpsc::channel();
             let thread = std::thread::Builder::new().name(format!("stage {}", stage.name)).spawn(move || {
                 match without_panic(|| load(&own, &shared, &open)) {
                     Ok(executor) => {

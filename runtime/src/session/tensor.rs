@@ -101,7 +101,8 @@ impl Tensor {
 
     /// A tensor in a part of this one's memory. The caller has checked that it fits.
     pub(crate) fn view(&self, name: &str, offset: u64, tensor_type: &TensorType) -> Self {
-        let (allocation, address) = (self.allocation.clone(), self.address + offset);
+        let allocation = self.allocation.clone();
+        let address = self.address + offset;
         Self { allocation, name: name.into(), address, tensor_type: tensor_type.clone() }
     }
 

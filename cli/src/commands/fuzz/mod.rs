@@ -118,7 +118,8 @@ pub fn run(arguments: &Fuzz, context: &Context, report: &mut Report) -> Result<(
             bar.suspend(|| print::campaign::finding(console, finding, &arguments.findings, &replay_flags));
         }
         Event::Unrepeatable(indices, failure) => bar.suspend(|| {
-            let (first, last) = (indices.start, indices.end - 1);
+            let first = indices.start;
+            let last = indices.end - 1;
             console.note(format_args!("cases {first} to {last} pass one by one, but together: {}", failure.message));
         }),
         _ => {}

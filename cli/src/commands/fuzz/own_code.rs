@@ -6,7 +6,7 @@ use microrig::{Array, Module};
 use microrig_fuzz::{Call, UserSettings};
 use microrig_golden::tensors::Slot;
 
-use crate::arguments::{Abi, Fuzz, Model, Stages, tolerance_of};
+use crate::arguments::{Abi, Fuzz, LoadedModel, Stages, tolerance_of};
 use crate::context::Context;
 use crate::failure::Failure;
 use crate::idle_flags::ModelKind;
@@ -97,7 +97,7 @@ fn of_model(arguments: &Fuzz, path: &Path, context: &Context) -> Result<UserSett
         known.code = Some(code.kind());
         known.fits_files = Some(!own.input.is_empty());
     })?;
-    let Model { graph, sample } = own.reading.load(path, &code, &own.input, context)?;
+    let LoadedModel { graph, sample } = own.reading.load(path, &code, &own.input, context)?;
     let samples: Vec<Option<Array>> = match sample {
         Some(sample) if own.input.is_empty() => sample.into_iter().map(Some).collect(),
         _ => own.conversion.read(&own.input, &Slot::of_graph(&graph)[0], context)?,

@@ -14,7 +14,8 @@ fn binary(kind: BinaryKind) -> Op {
 
 impl Layer<'_, '_> {
     pub(super) fn arithmetic(&mut self) -> Read<Operand> {
-        let (input, node) = (self.number(0)?, self.node);
+        let input = self.number(0)?;
+        let node = self.node;
         let function = match node.op.as_str() {
             "Clip" if input.dtype != DType::Float32 && input.stored.is_known() => return self.clip_exactly(input),
             "Relu" | "Clip" => Function::Clamp(self.importer.bounds(node).ok_or("its bounds must be constants")?),
@@ -74,7 +75,8 @@ impl Layer<'_, '_> {
 
     /// Two operands with their axes in one order, which is that of the larger so that it needs no copy.
     pub(super) fn aligned(&mut self, a: &Operand, b: &Operand) -> Read<([Value; 2], Vec<usize>)> {
-        let (rank, sketch) = (a.rank().max(b.rank()), self.sketch());
+        let rank = a.rank().max(b.rank());
+        let sketch = self.sketch();
         let weight =
             |operand: &&Operand| (!operand.stored.is_known(), operand.stored.elements(), !operand.axes.is_sorted());
         let lead = std::cmp::max_by_key(b, a, weight).extended(sketch, rank)?.axes;
@@ -146,13 +148,15 @@ impl Layer<'_, '_> {
         if self.node.outputs.iter().skip(1).any(|name| !name.is_empty()) {
             return Err("it is set for training; export the model in evaluation mode".into());
         }
-        let (input, epsilon) = (self.number(0)?, f64::from(self.node.float("epsilon", 1e-5)));
+        let input = self.number(0)?;
+        let epsilon = f64::from(self.node.float("epsilon", 1e-5));
         let [scale, bias, mean, variance] = [self.value(1)?, self.value(2)?, self.value(3)?, self.value(4)?];
         let factors =
             self.sketch().combine(&[&scale, &variance], DType::Float32, |own| own[0] / (own[1] + epsilon).sqrt())?;
         let offsets =
             self.sketch().combine(&[&bias, &mean, &factors], DType::Float32, |own| own[0] - own[1] * own[2])?;
-        let (factors, offsets) = (self.per_channel(&factors, input.rank())?, self.per_channel(&offsets, input.rank())?);
+        let factors = self.per_channel(&factors, input.rank())?;
+        let offsets = self.per_channel(&offsets, input.rank())?;
         let scaled = self.partly(BinaryKind::Mul, &input, &factors)?;
         self.finally(BinaryKind::Add, &scaled, &offsets)
     }

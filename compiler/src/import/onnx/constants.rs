@@ -59,7 +59,8 @@ impl Layer<'_, '_> {
                 self.sketch().range([&start, &limit, &step])
             }
             "ReduceProd" => {
-                let (factors, listed) = (self.value(0)?, self.listed("axes", 1)?.unwrap_or_default());
+                let factors = self.value(0)?;
+                let listed = self.listed("axes", 1)?.unwrap_or_default();
                 let keeps_dims = node.integer("keepdims", 1) != 0;
                 if node.flag("noop_with_empty_axes") && listed.is_empty() {
                     return Ok(factors);
@@ -70,14 +71,16 @@ impl Layer<'_, '_> {
             "Trilu" => self.triangle(),
             "Mod" => self.remainder(),
             name => {
-                let (angles, function) = (self.value(0)?, if name == "Sin" { f64::sin } else { f64::cos });
+                let angles = self.value(0)?;
+                let function = if name == "Sin" { f64::sin } else { f64::cos };
                 self.sketch().combine(&[&angles], angles.dtype(), |x| function(x[0]))
             }
         }
     }
 
     fn triangle(&mut self) -> Read<Value> {
-        let (input, diagonal) = (self.unscaled(0)?, self.optional(1)?.map_or(Ok(0.0), |diagonal| diagonal.scalar())?);
+        let input = self.unscaled(0)?;
+        let diagonal = self.optional(1)?.map_or(Ok(0.0), |diagonal| diagonal.scalar())?;
         let &[rows @ 1..=usize::MAX, columns @ 1..=usize::MAX] =
             input.shape().last_chunk().ok_or("it needs a matrix")?
         else {
@@ -92,7 +95,9 @@ impl Layer<'_, '_> {
     }
 
     fn remainder(&mut self) -> Read<Value> {
-        let (a, b, truncates) = (self.unscaled(0)?, self.unscaled(1)?, self.node.flag("fmod"));
+        let a = self.unscaled(0)?;
+        let b = self.unscaled(1)?;
+        let truncates = self.node.flag("fmod");
         if a.dtype().is_float() {
             let remainder = |x: &[f64]| if truncates { x[0] % x[1] } else { x[0] - (x[0] / x[1]).floor() * x[1] };
             return self.sketch().combine(&[&a, &b], a.dtype(), remainder);

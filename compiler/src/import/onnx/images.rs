@@ -47,8 +47,9 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn window(&self, rank: usize, image: [usize; 2], kernel: [usize; 2]) -> Read<Window> {
-        let (stride, dilation, padding) =
-            (self.pair("strides", rank, 1)?, self.pair("dilations", rank, 1)?, self.spatial("pads", rank, 0)?);
+        let stride = self.pair("strides", rank, 1)?;
+        let dilation = self.pair("dilations", rank, 1)?;
+        let padding = self.spatial("pads", rank, 0)?;
         let same = Window::same(stride, dilation, image, kernel);
         match self.node.text("auto_pad", "NOTSET") {
             "NOTSET" | "" => Ok(Window { stride, dilation, padding }),
@@ -66,8 +67,10 @@ impl Layer<'_, '_> {
         image: [usize; 2],
         kernel: [usize; 2],
     ) -> Read<(Window, [usize; 2])> {
-        let (mut window, extra) = (self.window(rank, image, kernel)?, self.pair("output_padding", rank, 0)?);
-        let (auto, asked) = (self.node.text("auto_pad", ""), self.pair("output_shape", rank, 1)?);
+        let mut window = self.window(rank, image, kernel)?;
+        let extra = self.pair("output_padding", rank, 0)?;
+        let auto = self.node.text("auto_pad", "");
+        let asked = self.pair("output_shape", rank, 1)?;
         let size = [0, 1].map(|axis| {
             let covered =
                 (image[axis] - 1) * window.stride[axis] + reach(kernel[axis], window.dilation[axis]) + extra[axis];
@@ -76,7 +79,8 @@ impl Layer<'_, '_> {
                 None if auto.starts_with("SAME") => image[axis] * window.stride[axis],
                 None => return covered.saturating_sub(window.padding[axis].iter().sum()),
             };
-            let (less, more) = (covered.saturating_sub(size) / 2, covered.saturating_sub(size).div_ceil(2));
+            let less = covered.saturating_sub(size) / 2;
+            let more = covered.saturating_sub(size).div_ceil(2);
             window.padding[axis] = if auto == "SAME_UPPER" { [less, more] } else { [more, less] };
             size
         });
@@ -90,17 +94,19 @@ impl Layer<'_, '_> {
         let is_max = self.node.op == "MaxPool";
         let input = if is_max { self.operand(0) } else { self.real(0) }?;
         let mut image = self.image(&input)?;
-        let (lengths, size) = ([image.shape()[1], image.shape()[2]], self.pair("kernel_shape", input.rank(), 1)?);
+        let lengths = [image.shape()[1], image.shape()[2]];
+        let size = self.pair("kernel_shape", input.rank(), 1)?;
         let mut window = self.window(input.rank(), lengths, size)?;
-        let (stated, rounds_up) = (window.padding, self.node.flag("ceil_mode"));
+        let stated = window.padding;
+        let rounds_up = self.node.flag("ceil_mode");
         if !is_max && self.node.flag("count_include_pad") {
             image = self.sketch().pad(&image, &[[0; 2], stated[0], stated[1], [0; 2]], image.zero_point() as f32)?;
             window.padding = [[0; 2]; 2];
         }
         // Rounding up adds a last window, unless that would start past the image.
         for axis in 0..2 {
-            let (padded, span) =
-                (lengths[axis] + stated[axis][0] + stated[axis][1], reach(size[axis], window.dilation[axis]));
+            let padded = lengths[axis] + stated[axis][0] + stated[axis][1];
+            let span = reach(size[axis], window.dilation[axis]);
             let last_start = padded.saturating_sub(span).next_multiple_of(window.stride[axis]);
             if rounds_up && last_start < lengths[axis] + stated[axis][0] && span < padded + window.stride[axis] {
                 window.padding[axis][1] += last_start + span - padded;
@@ -173,7 +179,8 @@ impl Layer<'_, '_> {
         }
         let mut sizes: Vec<_> = shape.iter().map(|size| (*size, 1.0)).collect();
         for (axis, number) in listed.into_iter().zip(given.known()?.values()) {
-            let (old, number) = (shape[axis] as f32, number as f32);
+            let old = shape[axis] as f32;
+            let number = number as f32;
             sizes[axis] = if are_sizes { (number as usize, number / old) } else { ((old * number) as usize, number) };
         }
         Some(sizes)
@@ -185,9 +192,11 @@ impl Layer<'_, '_> {
         // These are for cubic interpolation and for cropping, which are refused.
         self.node.ignore(&["cubic_coeff_a", "exclude_outside", "extrapolation_value"]);
         self.node.refuse(&["antialias"])?;
-        let (input, node) = (self.operand(0)?, self.node);
+        let input = self.operand(0)?;
+        let node = self.node;
         let shape = input.shape();
-        let (sizes, mapping) = (self.new_sizes(&shape)?, node.text("coordinate_transformation_mode", "half_pixel"));
+        let sizes = self.new_sizes(&shape)?;
+        let mapping = node.text("coordinate_transformation_mode", "half_pixel");
         let position: fn(f32, [f32; 3]) -> f32 = match mapping {
             "half_pixel" => |at, [_, _, scale]| (at + 0.5) / scale - 0.5,
             "half_pixel_symmetric" => |at, [old, new, scale]| (old - new / scale) / 2.0 + (at + 0.5) / scale - 0.5,
@@ -219,8 +228,8 @@ impl Layer<'_, '_> {
                 Ok(Operand { dtype: input.dtype, ..result.into() })
             }
             "linear" if changed.all(|axis| axis >= 2) => {
-                let (image, last) =
-                    (self.for_interpolation(&input).and_then(|input| self.image(&input))?, shape.len() - 1);
+                let image = self.for_interpolation(&input).and_then(|input| self.image(&input))?;
+                let last = shape.len() - 1;
                 let size = [if last == 3 { sizes[2].0 } else { 1 }, sizes[last].0];
                 let result = self.sketch().resize(&image, size, |axis, at| source(last - 1 + axis, at))?;
                 self.image_as_operand(&input, &result)

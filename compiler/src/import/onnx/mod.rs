@@ -23,7 +23,7 @@ use std::path::Path;
 
 use microrig_runtime::{Array, DType};
 
-pub(super) use self::model::Model;
+pub(super) use self::model::OnnxFile;
 use self::model::{Node, Port};
 use self::operand::Operand;
 use self::protobuf::Message;
@@ -43,7 +43,7 @@ pub(super) fn is_model(bytes: &[u8]) -> bool {
     matches!(bytes, [8, 3..64, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..])
 }
 
-pub(super) fn summarize(model: &Model) -> Read<ModelSummary> {
+pub(super) fn summarize(model: &OnnxFile) -> Read<ModelSummary> {
     let describe = |port: &Port| match &port.shape {
         Some(shape) => StatedTensor::new(&port.name, port.type_name, shape, None),
         None => StatedTensor::untyped(&port.name),
@@ -71,7 +71,7 @@ pub(super) fn summarize(model: &Model) -> Read<ModelSummary> {
 }
 
 /// `folder` is where the model's weights may lie.
-pub(super) fn import(name: &str, model: &Model, folder: &Path, options: &Options) -> Result<Graph, Refusal> {
+pub(super) fn import(name: &str, model: &OnnxFile, folder: &Path, options: &Options) -> Result<Graph, Refusal> {
     super::refuse_unsupported(schedule::refusals(model)?.into_iter().flatten())?;
     model.check_opset()?;
     let nodes: Vec<_> = model.nodes.iter().flat_map(qoperator::expand).collect();
@@ -121,7 +121,7 @@ struct Layer<'a, 'b> {
 }
 
 impl<'a> Importer<'a> {
-    fn new(name: &str, model: &'a Model, folder: &'a Path, nodes: impl Iterator<Item = &'a Node<'a>>) -> Self {
+    fn new(name: &str, model: &'a OnnxFile, folder: &'a Path, nodes: impl Iterator<Item = &'a Node<'a>>) -> Self {
         let mut users = BTreeMap::<_, (Vec<_>, _)>::new();
         for (node, name) in nodes.flat_map(|node| node.inputs.iter().map(move |name| (node, name.as_str()))) {
             let (readers, count) = users.entry(name).or_default();

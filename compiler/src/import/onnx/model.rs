@@ -13,7 +13,7 @@ use crate::import::{MAX_LIST, Options, Read, Refusal};
 
 const OLDEST_OPSET: i64 = 11;
 
-pub(in crate::import) struct Model<'a> {
+pub(in crate::import) struct OnnxFile<'a> {
     pub(super) opset: i64,
     pub(super) graph: Message<'a>,
     pub(super) nodes: Vec<Node<'a>>,
@@ -63,7 +63,7 @@ fn texts(message: Message, field: u64, what: &str) -> Read<Vec<String>> {
     limited(message.pieces(field).map(|bytes| Ok(String::from_utf8_lossy(bytes).into_owned())), MAX_LIST, what)
 }
 
-impl<'a> Model<'a> {
+impl<'a> OnnxFile<'a> {
     pub fn read(file: &'a [u8]) -> Read<Self> {
         let model = Message::new(file)?;
         let opsets = limited(model.messages(schema::model::OPSET_IMPORT), MAX_LIST, "operator sets")?;

@@ -28,7 +28,8 @@ impl Layer<'_, '_> {
             "Gather" => self.gather(&input),
             "Pad" => self.pad(&input),
             "Expand" | "Tile" => {
-                let (sizes, plain) = (self.value(1)?.sizes()?, input.plain(self.sketch())?);
+                let sizes = self.value(1)?.sizes()?;
+                let plain = input.plain(self.sketch())?;
                 let result = if self.node.op == "Tile" {
                     self.sketch().tile(&plain, &sizes)
                 } else {
@@ -56,7 +57,8 @@ impl Layer<'_, '_> {
     }
 
     fn new_shape(&mut self, shape: Vec<usize>) -> Read<Vec<usize>> {
-        let (rank, product) = (shape.len(), |sizes: &[usize]| sizes.iter().product());
+        let rank = shape.len();
+        let product = |sizes: &[usize]| sizes.iter().product();
         match self.node.op.as_str() {
             "Flatten" => {
                 let along = self.node.integer("axis", 1);
@@ -71,13 +73,14 @@ impl Layer<'_, '_> {
             }
             "Unsqueeze" => {
                 let listed = self.listed("axes", 1)?.unwrap_or_default();
-                let (added, mut sizes) =
-                    (axes(&listed[..listed.len().min(64)], rank + listed.len())?, shape.into_iter());
+                let added = axes(&listed[..listed.len().min(64)], rank + listed.len())?;
+                let mut sizes = shape.into_iter();
                 let size = |axis: usize| if added.contains(&axis) { Some(1) } else { sizes.next() };
                 (0..rank + listed.len()).map(size).collect::<Option<_>>().ok_or_else(|| "it lists an axis twice".into())
             }
             _ => {
-                let (mut sizes, zero_is_empty) = (self.value(1)?.integers()?, self.node.flag("allowzero"));
+                let mut sizes = self.value(1)?.integers()?;
+                let zero_is_empty = self.node.flag("allowzero");
                 for (size, own) in sizes.iter_mut().zip(&shape).filter(|(size, _)| **size == 0 && !zero_is_empty) {
                     *size = *own as i64;
                 }
@@ -116,7 +119,8 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn split(&mut self) -> Read<Vec<Operand>> {
-        let (input, count) = (self.operand(0)?, self.node.outputs.len().max(1));
+        let input = self.operand(0)?;
+        let count = self.node.outputs.len().max(1);
         self.node.check_agrees("num_outputs", &[count])?;
         let axis = input.place(axis(self.node.integer("axis", 0), input.rank())?);
         let size = input.stored.shape()[axis];
@@ -136,7 +140,9 @@ impl Layer<'_, '_> {
     }
 
     fn slice(&mut self, input: &Operand) -> Read<Operand> {
-        let (starts, ends, shape) = (self.value(1)?.integers()?, self.value(2)?.integers()?, input.shape());
+        let starts = self.value(1)?.integers()?;
+        let ends = self.value(2)?.integers()?;
+        let shape = input.shape();
         let steps = self.listed("steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
         if ends.len() != starts.len() || steps.len() != starts.len() {
             return Err("its starts, ends and steps differ in number".into());
@@ -151,7 +157,8 @@ impl Layer<'_, '_> {
     }
 
     fn gather(&mut self, input: &Operand) -> Read<Operand> {
-        let (indices, along) = (self.value(1)?, axis(self.node.integer("axis", 0), input.rank())?);
+        let indices = self.value(1)?;
+        let along = axis(self.node.integer("axis", 0), input.rank())?;
         let stored = self.sketch().gather(&input.stored, input.place(along), &indices)?;
         // The indices' axes take the place of the one that they pick from.
         let replaced = |axis: &usize| match axis.cmp(&along) {
@@ -163,9 +170,10 @@ impl Layer<'_, '_> {
     }
 
     fn pad(&mut self, input: &Operand) -> Read<Operand> {
-        let (listed, shape) = (self.value(1)?.integers()?, input.shape());
-        let (mut spans, mut amounts) =
-            (Vec::from_iter(shape.iter().map(|size| Span::run(0, *size))), vec![[0; 2]; shape.len()]);
+        let listed = self.value(1)?.integers()?;
+        let shape = input.shape();
+        let mut spans = Vec::from_iter(shape.iter().map(|size| Span::run(0, *size)));
+        let mut amounts = vec![[0; 2]; shape.len()];
         for (at, axis) in self.listed_axes(3, shape.len(), listed.len() / 2)?.into_iter().enumerate() {
             // A negative amount cuts cells off.
             let ends = [at, at + listed.len() / 2].map(|at| listed[at].clamp(i32::MIN.into(), i32::MAX.into()));

@@ -99,7 +99,8 @@ impl Operand {
     pub fn reshaped(&self, sketch: &mut Sketch, shape: &[usize]) -> Read<Self> {
         let long = |shape: &[usize]| Vec::from_iter((0..shape.len()).filter(|axis| shape[*axis] != 1));
         let own = self.shape();
-        let (old, new) = (long(&own), long(shape));
+        let old = long(&own);
+        let new = long(shape);
         let moved: Vec<_> =
             self.axes.iter().filter_map(|axis| new.get(old.iter().position(|old| old == axis)?).copied()).collect();
         let keeps_order =
@@ -151,10 +152,8 @@ impl Operand {
         let stored = if is_raw { self.scaled(sketch, 1.0, 0)? } else { self.stored.clone() };
         let floats = sketch.convert(&stored, FLOAT)?;
         let Some(scaling) = &self.scaling else { return Ok(floats) };
-        let (zero_points, scales) = (
-            self.along(sketch, scaling.axis, &scaling.zero_points)?,
-            self.along(sketch, scaling.axis, &scaling.scales)?,
-        );
+        let zero_points = self.along(sketch, scaling.axis, &scaling.zero_points)?;
+        let scales = self.along(sketch, scaling.axis, &scaling.scales)?;
         let centred = sketch.binary(BinaryKind::Sub, &floats, &zero_points)?;
         sketch.binary(BinaryKind::Mul, &centred, &scales)
     }

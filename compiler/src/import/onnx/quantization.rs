@@ -87,7 +87,8 @@ impl<'a> Importer<'a> {
 impl Layer<'_, '_> {
     /// Looks at the nodes that follow. If the layer `takes_bounds`, it must apply those that it is given.
     pub(super) fn ending(&mut self, takes_bounds: bool) -> Ending {
-        let (importer, mut activation) = (&mut *self.importer, Activation::NONE);
+        let importer = &mut *self.importer;
+        let mut activation = Activation::NONE;
         if takes_bounds
             && let [next] = importer.readers(self.result)[..]
             && next.input(0) == self.result
@@ -142,7 +143,8 @@ impl Layer<'_, '_> {
 
     fn scaling(&mut self, input: &Operand) -> Read<Scaling> {
         self.node.refuse(&["block_size"])?;
-        let (scales, along) = (self.value(1)?, self.node.integer("axis", 1));
+        let scales = self.value(1)?;
+        let along = self.node.integer("axis", 1);
         let zero_points = self.optional(2)?.map_or_else(|| self.sketch().filled(DType::Int32, &[], 0.0), Ok)?;
         if !scales.dtype().is_float() {
             return Err(format!("its scale is {}, which is not supported; use float32", scales.dtype()));
@@ -173,10 +175,11 @@ impl Layer<'_, '_> {
             return Ok(Operand { stored, dtype, ..input });
         }
         let sketch = self.sketch();
-        let (floats, scales) = (input.floats(sketch)?, input.along(sketch, scaling.axis, &scaling.scales)?);
+        let floats = input.floats(sketch)?;
+        let scales = input.along(sketch, scaling.axis, &scaling.scales)?;
         let ratios = sketch.binary(BinaryKind::Div, &floats, &scales)?;
-        let (steps, zero_points) =
-            (sketch.map(Function::Round, &ratios)?, input.along(sketch, scaling.axis, &scaling.zero_points)?);
+        let steps = sketch.map(Function::Round, &ratios)?;
+        let zero_points = input.along(sketch, scaling.axis, &scaling.zero_points)?;
         let shifted = sketch.binary(BinaryKind::Add, &steps, &zero_points)?;
         // Only a constant's type can be wider, as a bias is.
         let target = if dtype == DType::Int32 { Element::plain(dtype) } else { element(dtype, 1.0, 0)? };
@@ -203,7 +206,8 @@ impl Layer<'_, '_> {
     pub(super) fn cast(&mut self) -> Read<Operand> {
         // These are for 8-bit floats.
         self.node.ignore(&["saturate", "round_mode"]);
-        let (input, name) = (self.operand(0)?, type_name(self.node.integer("to", 0)));
+        let input = self.operand(0)?;
+        let name = type_name(self.node.integer("to", 0));
         let dtype = name
             .parse()
             .map_err(|_| format!("it casts to {name}, which is not supported; export the model in float32"))?;

@@ -30,7 +30,8 @@ impl Layer<'_, '_> {
     /// One direction's weights for the input and for the hidden state.
     fn direction_weights(&mut self, direction: usize, joins_biases: bool) -> Read<[Weights; 2]> {
         let [fed, kept] = [self.value(1)?, self.value(2)?];
-        let (biases, sketch) = (self.optional(3)?, self.sketch());
+        let biases = self.optional(3)?;
+        let sketch = self.sketch();
         let mut halves = [None, None];
         if let Some(biases) = biases {
             let both = sketch.element_of(&biases, 0, direction)?;
@@ -50,12 +51,16 @@ impl Layer<'_, '_> {
 
     /// Every hidden state, the last one, and for an LSTM the last memory.
     pub(super) fn recurrent(&mut self) -> Read<Vec<Operand>> {
-        let (input, is_lstm, is_batch_first) = (self.number(0)?, self.node.op == "LSTM", self.node.flag("layout"));
-        let (time_axis, shape) = (usize::from(is_batch_first), input.shape());
+        let input = self.number(0)?;
+        let is_lstm = self.node.op == "LSTM";
+        let is_batch_first = self.node.flag("layout");
+        let time_axis = usize::from(is_batch_first);
+        let shape = input.shape();
         let (&[_, _, _], &[_, _, units]) = (&shape[..], &self.required(2)?.shape()[..]) else {
             return Err("its sequence and its weights must have 3 axes".into());
         };
-        let (steps, batch) = (shape[time_axis], shape[1 - time_axis]);
+        let steps = shape[time_axis];
+        let batch = shape[1 - time_axis];
         self.node.check_agrees("hidden_size", &[units])?;
         self.check_is_plain(is_lstm, steps)?;
         let backwards: &[bool] = match self.node.text("direction", "forward") {
@@ -67,22 +72,22 @@ impl Layer<'_, '_> {
         // Time and the batch may stay in either order.
         let axes: Vec<_> = input.axes.iter().copied().filter(|axis| *axis < 2).chain([2]).collect();
         let sequence = Operand::real(input.floats(self.sketch())?, input.axes).reordered(self.sketch(), &axes)?;
-        let (mut all, mut finals) = (Vec::new(), [Vec::new(), Vec::new()]);
+        let mut all = Vec::new();
+        let mut finals = [Vec::new(), Vec::new()];
         for (direction, is_backwards) in backwards.iter().enumerate() {
             let mut first = |position: usize| match self.optional(position)? {
                 Some(given) => self.sketch().element_of(&given, time_axis, direction),
                 None => self.sketch().filled(DType::Float32, &[batch, units], 0.0),
             };
-            let (hidden, memory) = (first(5)?, first(6)?);
+            let hidden = first(5)?;
+            let memory = first(6)?;
             let mut cell = if is_lstm {
                 RecurrentCell::Lstm { memory, bounds: Activation::NONE }
             } else {
                 RecurrentCell::Gru { resets_after: self.node.flag("linear_before_reset") }
             };
-            let (weights, order) = (
-                self.direction_weights(direction, is_lstm)?,
-                (0..steps).map(|step| if *is_backwards { steps - 1 - step } else { step }),
-            );
+            let weights = self.direction_weights(direction, is_lstm)?;
+            let order = (0..steps).map(|step| if *is_backwards { steps - 1 - step } else { step });
             let mut states = self.sketch().recur(
                 (&sequence.stored, sequence.place(time_axis)),
                 order,

@@ -30,7 +30,8 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn reduce(&mut self) -> Read<Operand> {
-        let (op, is_idle_without_axes) = (self.node.op.as_str(), self.node.flag("noop_with_empty_axes"));
+        let op = self.node.op.as_str();
+        let is_idle_without_axes = self.node.flag("noop_with_empty_axes");
         let kind = match op {
             "ReduceMean" | "GlobalAveragePool" => ReduceKind::Mean,
             "ReduceMax" | "GlobalMaxPool" => ReduceKind::Max,
@@ -48,7 +49,8 @@ impl Layer<'_, '_> {
         if matches!(op, "ReduceL2" | "ReduceSumSquare") {
             input = self.partly(BinaryKind::Mul, &input, &input)?;
         }
-        let (reduce, operands) = (reduction(kind, &input, &axes), [input.stored.clone()]);
+        let reduce = reduction(kind, &input, &axes);
+        let operands = [input.stored.clone()];
         let result = match op {
             _ if only_picks => self.in_own_scale(reduce, &input)?,
             "ReduceL2" => {
@@ -74,10 +76,11 @@ impl Layer<'_, '_> {
     pub(super) fn softmax(&mut self) -> Read<Operand> {
         // `QLinearSoftmax` has an operator set of its own, and takes the last axis whichever that is.
         let is_of_one_axis = self.node.integer("opset", self.importer.opset) >= SOFTMAX_OF_ONE_AXIS;
-        let (mut input, op) =
-            (self.number(0)?, if self.node.op == "Softmax" { Op::Softmax { beta: 1.0 } } else { Op::LogSoftmax });
+        let mut input = self.number(0)?;
+        let op = if self.node.op == "Softmax" { Op::Softmax { beta: 1.0 } } else { Op::LogSoftmax };
         let usual_axis = if is_of_one_axis || self.node.integers("opset").is_some() { -1 } else { 1 };
-        let (shape, along) = (input.shape(), axis(self.node.integer("axis", usual_axis), input.rank())?);
+        let shape = input.shape();
+        let along = axis(self.node.integer("axis", usual_axis), input.rank())?;
         let is_flattened = !is_of_one_axis && along + 1 < shape.len();
         if is_flattened {
             input = input.reshaped(self.sketch(), &[&shape[..along], &[shape[along..].iter().product()]].concat())?;
@@ -91,7 +94,8 @@ impl Layer<'_, '_> {
     /// Layer and instance normalisation. The other results are the mean and the reciprocal of the deviation.
     pub(super) fn standardize(&mut self) -> Read<Vec<Operand>> {
         self.node.check_type_among("stash_type", &[data_type::FLOAT, data_type::DOUBLE])?;
-        let (input, is_by_channel) = (self.number(0)?, self.node.op == "InstanceNormalization");
+        let input = self.number(0)?;
+        let is_by_channel = self.node.op == "InstanceNormalization";
         let input = Operand::real(input.floats(self.sketch())?, input.axes);
         let first = axis(if is_by_channel { 2 } else { self.node.integer("axis", -1) }, input.rank())?;
         let mean_of = |layer: &mut Self, values: &Operand| {

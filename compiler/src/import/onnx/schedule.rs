@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use super::model::{Model, Node};
+use super::model::{Node, OnnxFile};
 use crate::import::Read;
 
 pub(in crate::import) const SUPPORTED: &str = "\
@@ -62,7 +62,7 @@ pub(super) enum Stage {
 
 /// The nodes that the outputs depend on, each after those that it needs, by their indices. Constant ones come first,
 /// and otherwise the file's order is kept.
-pub(super) fn schedule(model: &Model, nodes: &[Node]) -> Read<Vec<(usize, Stage)>> {
+pub(super) fn schedule(model: &OnnxFile, nodes: &[Node]) -> Read<Vec<(usize, Stage)>> {
     let mut producers = BTreeMap::new();
     let given: BTreeSet<_> = model.inputs.iter().map(|input| &input.name).collect();
     for (index, name) in
@@ -73,7 +73,8 @@ pub(super) fn schedule(model: &Model, nodes: &[Node]) -> Read<Vec<(usize, Stage)
         }
     }
     let sources = |index: usize| nodes[index].inputs.iter().filter_map(|name| producers.get(name).copied());
-    let (mut is_needed, mut users) = (vec![false; nodes.len()], vec![Vec::new(); nodes.len()]);
+    let mut is_needed = vec![false; nodes.len()];
+    let mut users = vec![Vec::new(); nodes.len()];
     let mut pending: Vec<_> = model.outputs.iter().filter_map(|output| producers.get(&output.name).copied()).collect();
     while let Some(index) = pending.pop() {
         if !std::mem::replace(&mut is_needed[index], true) {
@@ -84,8 +85,8 @@ pub(super) fn schedule(model: &Model, nodes: &[Node]) -> Read<Vec<(usize, Stage)
         }
     }
 
-    let (mut waiting, mut stages) =
-        (Vec::from_iter((0..nodes.len()).map(|index| sources(index).count())), vec![Stage::Run; nodes.len()]);
+    let mut waiting = Vec::from_iter((0..nodes.len()).map(|index| sources(index).count()));
+    let mut stages = vec![Stage::Run; nodes.len()];
     let entry = |index: usize, stages: &[Stage]| {
         let from_inputs = nodes[index].inputs.iter().any(|name| given.contains(name)).then_some(Stage::Run);
         let stage = sources(index).map(|source| stages[source]).chain(from_inputs).max().unwrap_or(Stage::Constant);
@@ -93,7 +94,8 @@ pub(super) fn schedule(model: &Model, nodes: &[Node]) -> Read<Vec<(usize, Stage)
         Reverse((stage != Stage::Constant, index, stage))
     };
     let first = (0..nodes.len()).filter(|index| is_needed[*index] && waiting[*index] == 0);
-    let (mut ready, mut order) = (first.map(|index| entry(index, &stages)).collect::<BinaryHeap<_>>(), Vec::new());
+    let mut ready = first.map(|index| entry(index, &stages)).collect::<BinaryHeap<_>>();
+    let mut order = Vec::new();
     while let Some(Reverse((_, index, stage))) = ready.pop() {
         stages[index] = stage;
         order.push((index, stage));
@@ -113,7 +115,7 @@ pub(super) fn schedule(model: &Model, nodes: &[Node]) -> Read<Vec<(usize, Stage)
 }
 
 /// For each node, its name with the reason if it matters and cannot be imported.
-pub(super) fn refusals(model: &Model) -> Read<Vec<Option<String>>> {
+pub(super) fn refusals(model: &OnnxFile) -> Read<Vec<Option<String>>> {
     let mut refusals = vec![None; model.nodes.len()];
     let refusal = |node: &Node, stage: Stage| match node.op.as_str() {
         op if SUPPORTED.split(' ').any(|supported| supported == op) => None,

@@ -20,7 +20,8 @@ pub(super) fn type_name(code: i64) -> &'static str {
 
 /// The tensor's name and value. Half-precision floats become `float32`. `folder` is where its own file may lie.
 pub(super) fn read(tensor: Message, folder: Option<&Path>) -> Read<(String, Array)> {
-    let (name, type_name) = (tensor.text(tensor::NAME), type_name(tensor.integer(tensor::DATA_TYPE)));
+    let name = tensor.text(tensor::NAME);
+    let type_name = type_name(tensor.integer(tensor::DATA_TYPE));
     let value = || {
         if tensor.has(tensor::SEGMENT) {
             return Err("is one segment of a larger tensor, which is not supported; save it whole".into());
@@ -95,7 +96,8 @@ fn external_bytes(tensor: Message, folder: &Path, length: usize) -> Read<Vec<u8>
         ));
     }
     microrig_runtime::ReadLog::note(&path);
-    let (mut file, mut bytes) = (File::open(&real).map_err(missing)?, vec![0; length]);
+    let mut file = File::open(&real).map_err(missing)?;
+    let mut bytes = vec![0; length];
     file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)).map_err(missing)?;
     Ok(bytes)
 }

@@ -56,8 +56,11 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn convolution(&mut self) -> Read<Operand> {
-        let (input, held, bias) = (self.real(0)?, self.required(1)?, self.held(2)?);
-        let (image, shape) = (self.image(&input)?, held.shape());
+        let input = self.real(0)?;
+        let held = self.required(1)?;
+        let bias = self.held(2)?;
+        let image = self.image(&input)?;
+        let shape = held.shape();
         let groups = usize::try_from(self.node.integer("group", 1))
             .ok()
             .filter(|groups| (1..=image.shape()[3]).contains(groups));
@@ -71,7 +74,8 @@ impl Layer<'_, '_> {
         };
         self.node.check_agrees("kernel_shape", &shape[2..])?;
         let kernel = [shape[2..].iter().product::<usize>() / shape[shape.len() - 1], shape[shape.len() - 1]];
-        let (is_transposed, taps) = (self.node.op == "ConvTranspose", kernel[0] * kernel[1]);
+        let is_transposed = self.node.op == "ConvTranspose";
+        let taps = kernel[0] * kernel[1];
         let channels = if is_transposed { second * groups } else { first };
         if bias.as_ref().is_some_and(|bias| bias.stored.elements() != channels) {
             return Err(format!("its bias does not have one number for each of {channels} channels"));
@@ -89,7 +93,8 @@ impl Layer<'_, '_> {
                 sketch.rearrange(&plain, &[first, second, taps], &[0, 2, 1], &[first, kernel[0], kernel[1], second])
             }
         };
-        let (size, activation) = ([image.shape()[1], image.shape()[2]], Activation::NONE);
+        let size = [image.shape()[1], image.shape()[2]];
+        let activation = Activation::NONE;
         let (op, channel_axis) = if is_transposed {
             let (window, size) = self.transposed_window(input.rank(), size, kernel)?;
             (Op::TransposedConv { window, groups, size, activation }, (groups == 1).then_some(1))
@@ -130,7 +135,8 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn matmul(&mut self) -> Read<Operand> {
-        let (a, b) = (self.real(0)?, self.required(1)?);
+        let a = self.real(0)?;
+        let b = self.required(1)?;
         if b.stored.is_known() && b.rank() == 2 && a.rank() > 0 {
             // The rows may stay in any order.
             let axes: Vec<_> =
@@ -142,7 +148,8 @@ impl Layer<'_, '_> {
         let (b, ranks) = (self.number(1)?, [a.rank(), b.rank()]);
         let a = a.extended(self.sketch(), 2)?;
         let b = if b.rank() == 1 { b.reshaped(self.sketch(), &[b.stored.elements(), 1])? } else { b };
-        let (left, right) = (self.matrices(&a)?, self.matrices(&b)?);
+        let left = self.matrices(&a)?;
+        let right = self.matrices(&b)?;
         let result = self.compute(Op::MatMul { transposed: [left.1, right.1] }, &[left.0, right.0])?;
         let is_kept = |axis: &usize| (0..2).all(|side| ranks[side] != 1 || axis + 2 != result.rank() + side);
         let shape: Vec<_> = (0..result.rank()).filter(is_kept).map(|axis| result.shape()[axis]).collect();
@@ -150,9 +157,12 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn gemm(&mut self) -> Read<Operand> {
-        let (a, b, mut c) = (self.real(0)?, self.required(1)?, self.held(2)?);
+        let a = self.real(0)?;
+        let b = self.required(1)?;
+        let mut c = self.held(2)?;
         let [alpha, beta] = ["alpha", "beta"].map(|name| self.node.float(name, 1.0));
-        let (order, is_transposed) = (if self.node.flag("transA") { [1, 0] } else { [0, 1] }, self.node.flag("transB"));
+        let order = if self.node.flag("transA") { [1, 0] } else { [0, 1] };
+        let is_transposed = self.node.flag("transB");
         let left = a.arranged(self.sketch(), &order)?;
         let units = b.shape().get(usize::from(!is_transposed)).copied();
         let is_row = |c: &mut Operand| {

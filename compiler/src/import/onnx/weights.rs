@@ -25,8 +25,9 @@ impl Weights<'_> {
             let is_quantized = self.held.stored.quantization.is_some() && self.held.stored.dtype() == DType::Int8;
             return is_quantized.then(|| (self.arrange)(sketch, &self.held)).transpose();
         };
-        let (scales, zero_points, dtype) =
-            (scaling.scales.known()?, scaling.zero_points.known()?, self.held.stored.dtype());
+        let scales = scaling.scales.known()?;
+        let zero_points = scaling.zero_points.known()?;
+        let dtype = self.held.stored.dtype();
         let zero_point = zero_points.values().next().filter(|first| zero_points.values().all(|other| other == *first));
         let is_along_channels = self.held.axes.get(scaling.axis).copied() == self.channel_axis;
         let Some(zero_point) = zero_point.filter(|_| is_along_channels && matches!(dtype, DType::Int8 | DType::Uint8))
@@ -46,7 +47,8 @@ impl Weights<'_> {
 
 /// A bias in the scale of the sums.
 fn bias_in_steps(bias: &Operand, input: &Value, weights: &Value) -> Read<Vec<f64>> {
-    let (channels, stored) = (weights.shape()[0], bias.stored.known()?);
+    let channels = weights.shape()[0];
+    let stored = bias.stored.known()?;
     let nth = |value: &Value, channel: usize| value.known().map(|array| array.value(channel % value.elements()));
     let steps = |channel: usize| {
         let own = stored.value(channel % bias.stored.elements()) - f64::from(bias.stored.zero_point());
@@ -74,7 +76,8 @@ pub(super) fn with_integer_bias(
     bias: Option<&Operand>,
 ) -> Read<Option<Vec<Value>>> {
     let Some(bias) = bias else { return Ok(Some(vec![weights.clone()])) };
-    let (steps, mut weights) = (bias_in_steps(bias, input, weights)?, weights.clone());
+    let steps = bias_in_steps(bias, input, weights)?;
+    let mut weights = weights.clone();
     if !steps.iter().all(|steps| steps.abs() < 2f64.powi(40)) || weights.elements() == 0 {
         return Ok(None);
     }
@@ -82,7 +85,8 @@ pub(super) fn with_integer_bias(
     let coarsening = |steps: &f64| if is_wide { 1.0 } else { (steps.abs() / ROOMY_BIAS).log2().ceil().exp2().max(1.0) };
     let factors: Vec<_> = steps.iter().map(coarsening).collect();
     if factors.iter().any(|factor| *factor > 1.0) {
-        let (run, zero_point) = (weights.elements() / factors.len(), f64::from(weights.zero_point()));
+        let run = weights.elements() / factors.len();
+        let zero_point = f64::from(weights.zero_point());
         let coarser =
             |(at, weight): (usize, f64)| ((weight - zero_point) / factors[at / run]).round_ties_even() + zero_point;
         let scales = factors.iter().enumerate().map(|(channel, factor)| weights.scale(channel) * *factor as f32);

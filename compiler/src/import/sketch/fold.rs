@@ -9,7 +9,8 @@ use crate::import::Read;
 
 /// Each position that a strided copy reads, in order.
 fn positions(shape: &[usize], offset: usize, steps: Vec<isize>) -> impl Iterator<Item = usize> {
-    let (mut index, mut position) = (vec![0; shape.len()], offset as isize);
+    let mut index = vec![0; shape.len()];
+    let mut position = offset as isize;
     (0..shape.iter().product()).map(move |_: usize| {
         let current = position as usize;
         for axis in (0..shape.len()).rev() {
@@ -111,7 +112,9 @@ impl Sketch {
 
     /// From a start up to a limit in steps, all three being constants.
     pub fn range(&mut self, bounds: [&Value; 3]) -> Read<Value> {
-        let (start, limit, step) = (bounds[0].scalar()?, bounds[1].scalar()?, bounds[2].scalar()?);
+        let start = bounds[0].scalar()?;
+        let limit = bounds[1].scalar()?;
+        let step = bounds[2].scalar()?;
         if step == 0.0 {
             return Err("its step cannot be 0".into());
         }
@@ -146,7 +149,8 @@ impl Sketch {
             let array = operand.known()?;
             sources.push(positions(shape, 0, repeating(operand.shape(), shape.len())).map(|at| element(array, at)));
         }
-        let (mut results, mut arguments) = (Vec::new(), Vec::new());
+        let mut results = Vec::new();
+        let mut arguments = Vec::new();
         for _ in 0..whole.tensor_type.elements() {
             arguments.clear();
             arguments.extend(sources.iter_mut().filter_map(Iterator::next));
@@ -244,14 +248,16 @@ impl Sketch {
 
     /// The result of an operator that only moves elements.
     fn moved(&mut self, op: &Op, arrays: &[&Array], shape: &[usize], dtype: DType) -> Read<Option<Array>> {
-        let (source, tensor_type) = (arrays[0], TensorType::new(arrays[0].dtype(), shape));
+        let source = arrays[0];
+        let tensor_type = TensorType::new(arrays[0].dtype(), shape);
         let moves = matches!(op, Op::Reshape { .. } | Op::StridedCopy { .. } | Op::Gather { .. } | Op::Concat { .. });
         let data = if matches!(op, Op::Concat { .. }) { arrays } else { &arrays[..1] };
         if !moves || data.iter().any(|array| array.dtype() != dtype) {
             return Ok(None);
         }
         self.reserve(&tensor_type)?;
-        let (size, mut bytes) = (source.dtype().bytes(), Vec::with_capacity(tensor_type.bytes()));
+        let size = source.dtype().bytes();
+        let mut bytes = Vec::with_capacity(tensor_type.bytes());
         let outer = |axis: usize| source.shape()[..axis].iter().product::<usize>();
         match op {
             _ if tensor_type.elements() == 0 => {}
@@ -261,7 +267,8 @@ impl Sketch {
                 }
             }
             Op::Gather { axis } => {
-                let (count, run) = (source.shape()[*axis], strides(source.shape())[*axis] * size);
+                let count = source.shape()[*axis];
+                let run = strides(source.shape())[*axis] * size;
                 for block in source.bytes().chunks((count * run).max(1)) {
                     let starts = arrays[1].values().map(|index| (index as i64).rem_euclid(count as i64) as usize * run);
                     for start in starts {

@@ -33,7 +33,8 @@ pub(in crate::import) fn floored_division(a: i64, b: i64) -> Option<(i64, i64)> 
     if b == 0 {
         return None;
     }
-    let (quotient, remainder) = (a.wrapping_div(b), a.wrapping_rem(b));
+    let quotient = a.wrapping_div(b);
+    let remainder = a.wrapping_rem(b);
     let was_rounded_up = remainder != 0 && (remainder < 0) != (b < 0);
     Some(if was_rounded_up { (quotient - 1, remainder + b) } else { (quotient, remainder) })
 }

@@ -12,13 +12,15 @@ impl Sketch {
     fn compare(&mut self, relation: Relation, a: &Value, b: &Value) -> Read<Value> {
         let mut plain =
             |value: &Value| if value.quantization.is_some() { self.convert(value, FLOAT) } else { Ok(value.clone()) };
-        let (a, b) = (plain(a)?, plain(b)?);
+        let a = plain(a)?;
+        let b = plain(b)?;
         self.apply(Op::Compare(relation), &[&a, &b], BOOL)
     }
 
     fn select(&mut self, flags: &Value, a: &Value, b: &Value) -> Read<Value> {
         let element = if a.element() == b.element() { a.element() } else { FLOAT };
-        let (a, b) = (self.convert(a, element.clone())?, self.convert(b, element.clone())?);
+        let a = self.convert(a, element.clone())?;
+        let b = self.convert(b, element.clone())?;
         self.apply(Op::Select, &[flags, &a, &b], element)
     }
 

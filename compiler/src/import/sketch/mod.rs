@@ -45,8 +45,10 @@ impl Deref for Value {
 
 impl Value {
     pub fn constant(name: &str, array: impl Into<Arc<Array>>, element: Element) -> Self {
-        let (array, name) = (array.into(), name.chars().take(MAX_NAME).collect());
-        let (tensor_type, quantization) = (array.tensor_type().clone(), element.quantization);
+        let array = array.into();
+        let name = name.chars().take(MAX_NAME).collect();
+        let tensor_type = array.tensor_type().clone();
+        let quantization = element.quantization;
         Self(Rc::new((Tensor { name, tensor_type, quantization, value: Some(array) }, Cell::new(None))))
     }
 
@@ -263,7 +265,8 @@ impl Sketch {
 
     /// Turns an input into a state.
     pub fn state(&mut self, input: &Value, initial: f32, next: &Value) -> Read<()> {
-        let (input, next) = (self.id(input)?, self.id(next)?);
+        let input = self.id(input)?;
+        let next = self.id(next)?;
         self.graph.state(input, initial, next).map_err(|error| error.to_string())
     }
 

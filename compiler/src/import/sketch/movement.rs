@@ -51,12 +51,14 @@ impl Span {
 
     /// Python's `start:end:step` on an axis of this size.
     pub fn between(start: Option<i64>, end: Option<i64>, step: i64, size: usize) -> Read<Self> {
-        let (size, back) = (size as i64, i64::from(step < 0));
+        let size = size as i64;
+        let back = i64::from(step < 0);
         let step =
             Some(step.clamp(-size - 1, size + 1)).filter(|step| *step != 0).ok_or("a slice's step cannot be 0")?;
         let held = |index: i64| (if index < 0 { index + size } else { index }).clamp(-back, size - back);
         let (first, last) = if step < 0 { (size - 1, -1) } else { (0, size) };
-        let (start, end) = (start.map_or(first, held), end.map_or(last, held));
+        let start = start.map_or(first, held);
+        let end = end.map_or(last, held);
         let count = (((end - start) * step.signum()).max(0) as usize).div_ceil(step.unsigned_abs() as usize);
         Ok(Self { start: start.max(0) as usize, step: step as isize, count })
     }
@@ -106,7 +108,8 @@ impl Sketch {
 
     pub fn space_to_depth(&mut self, image: &Value, block: i64) -> Read<Value> {
         let ([batch, height, width, depth], block) = in_blocks(image, block)?;
-        let (rows, columns) = (height / block, width / block);
+        let rows = height / block;
+        let columns = width / block;
         self.rearrange(
             image,
             &[batch, rows, block, columns, block, depth],

@@ -50,7 +50,8 @@ impl Sketch {
         }
         let mut states: Vec<Value> = Vec::new();
         for step in steps {
-            let (input, hidden) = (self.element_of(sequence, time_axis, step)?, states.last().unwrap_or(first));
+            let input = self.element_of(sequence, time_axis, step)?;
+            let hidden = states.last().unwrap_or(first);
             states.push(match cell {
                 Cell::Lstm { memory, bounds } => self.lstm(&input, hidden, memory, weights, *bounds)?,
                 Cell::Gru { .. } => self.gru(&input, hidden, &weights[0], &recurrent)?,
@@ -72,7 +73,8 @@ impl Sketch {
             if hidden.dtype().is_float() { FLOAT } else { Element::quantized(DType::Int16, 1.0 / steps, 0) }
         });
         let product = Op::Binary { kind: BinaryKind::Mul, activation: Activation::NONE };
-        let (fed, kept) = (self.dense(input, &weights[0], sum.clone())?, self.dense(hidden, &weights[1], sum)?);
+        let fed = self.dense(input, &weights[0], sum.clone())?;
+        let kept = self.dense(hidden, &weights[1], sum)?;
         let sums = self.binary(BinaryKind::Add, &fed, &kept)?;
         let sums = self.split(&sums, 1, &[hidden.shape()[1]; 4])?;
         let mut gates = Vec::new();
@@ -91,9 +93,10 @@ impl Sketch {
 
     fn gru(&mut self, input: &Value, hidden: &Value, weights: &Weights, recurrent: &[Weights]) -> Read<Value> {
         let units = hidden.shape()[1];
-        let (fed, kept) = (self.dense(input, weights, FLOAT)?, self.dense(hidden, &recurrent[0], FLOAT)?);
-        let (fed, kept_by_gates) =
-            (self.split(&fed, 1, &[2 * units, units])?, self.part(&kept, 1, Span::run(0, 2 * units))?);
+        let fed = self.dense(input, weights, FLOAT)?;
+        let kept = self.dense(hidden, &recurrent[0], FLOAT)?;
+        let fed = self.split(&fed, 1, &[2 * units, units])?;
+        let kept_by_gates = self.part(&kept, 1, Span::run(0, 2 * units))?;
         let sums = self.binary(BinaryKind::Add, &fed[0], &kept_by_gates)?;
         let gates = self.map(Function::Logistic, &sums)?;
         let gates = self.split(&gates, 1, &[units; 2])?;

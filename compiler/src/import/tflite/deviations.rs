@@ -1,6 +1,6 @@
 //! Finds the operators that we compute, on purpose, otherwise than TFLite Micro does.
 
-use super::model::{Model, Operator, Tensor};
+use super::model::{Operator, Tensor, TfliteFile};
 use crate::graph::Deviation;
 
 /// TFLite Micro moves or picks these operators' integers as they are, whatever the scale of the result.
@@ -15,13 +15,14 @@ fn scaling(tensor: &Tensor) -> Option<(f32, i64)> {
     if is_quantizable { tensor.first_scale().ok()? } else { None }
 }
 
-pub(super) fn deviation(model: &Model, operator: &Operator) -> Option<Deviation> {
+pub(super) fn deviation(model: &TfliteFile, operator: &Operator) -> Option<Deviation> {
     let operand = |position: usize| Some(&model.tensors[(*operator.inputs.get(position)?)?]);
     let is_offset = |tensor: &Tensor| scaling(tensor).is_some_and(|(_, zero_point)| zero_point != 0);
     let operands: Vec<_> = operator.inputs.iter().flatten().filter_map(|at| scaling(&model.tensors[*at])).collect();
     let results: Vec<_> = operator.outputs.iter().filter_map(|at| scaling(&model.tensors[*at])).collect();
     let has_two_scales = operands.iter().chain(&results).any(|other| Some(other) != operands.first());
-    let (name, first) = (operator.name.as_str(), operand(0)?);
+    let name = operator.name.as_str();
+    let first = operand(0)?;
     match name {
         _ if operands.is_empty() => None,
         "ADD_N" => Some(Deviation::AddN),

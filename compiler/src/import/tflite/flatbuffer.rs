@@ -109,7 +109,8 @@ impl<'a> Table<'a> {
     }
 
     pub fn tables<F: Field>(&self, field: F) -> Read<impl ExactSizeIterator<Item = Read<Self>> + use<'a, F>> {
-        let (file, (start, offsets)) = (self.file, self.vector(field, 4)?);
+        let file = self.file;
+        let (start, offsets) = self.vector(field, 4)?;
         Ok((0..offsets.len() / 4).map(move |index| Self::at(file, follow(file, start + 4 * index)?)))
     }
 }

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use microrig_runtime::DType;
 
 use self::flatbuffer::{Field, Table};
-pub(super) use self::model::Model;
+pub(super) use self::model::TfliteFile;
 use self::model::{Operator, Tensor};
 use self::state::Variable;
 pub(super) use self::support::SUPPORTED;
@@ -28,7 +28,7 @@ pub(super) fn is_model(bytes: &[u8]) -> bool {
     bytes.get(4..8) == Some(b"TFL3")
 }
 
-pub(super) fn summarize(model: &Model) -> Read<ModelSummary> {
+pub(super) fn summarize(model: &TfliteFile) -> Read<ModelSummary> {
     let stated = |indices: &[usize]| -> Read<Vec<StatedTensor>> {
         let describe = |tensor: &Tensor| {
             Ok(StatedTensor::new(&tensor.name, tensor.type_name, &tensor.open_shape()?, tensor.first_scale()?))
@@ -55,7 +55,7 @@ pub(super) fn summarize(model: &Model) -> Read<ModelSummary> {
     })
 }
 
-pub(super) fn import(name: &str, model: &Model, options: &Options) -> Result<Graph, Refusal> {
+pub(super) fn import(name: &str, model: &TfliteFile, options: &Options) -> Result<Graph, Refusal> {
     if model.is_compressed {
         let problem = "its weights are compressed (TFLite Micro's COMPRESSION_METADATA), which is not supported; give the \
                        model as it was before it was compressed";
@@ -89,7 +89,7 @@ pub(super) fn import(name: &str, model: &Model, options: &Options) -> Result<Gra
 }
 
 struct Importer<'a> {
-    model: &'a Model<'a>,
+    model: &'a TfliteFile<'a>,
     sketch: Sketch,
     /// What each tensor of the file has become.
     values: Vec<Option<Value>>,

@@ -18,7 +18,7 @@ const CUSTOM: i32 = 32;
 const COMPRESSION: &[u8] = b"COMPRESSION_METADATA";
 const MAX_NAME_BYTES: usize = 1024;
 
-pub(in crate::import) struct Model<'a> {
+pub(in crate::import) struct TfliteFile<'a> {
     pub(super) file: &'a [u8],
     pub(super) tensors: Vec<Tensor<'a>>,
     pub(super) operators: Vec<Operator<'a>>,
@@ -71,7 +71,7 @@ fn nth<'a, T>(items: &'a [T], index: u32, what: &str) -> Read<&'a T> {
     items.get(index as usize).ok_or_else(|| format!("the model is damaged: it has no {what} {index}; export it again"))
 }
 
-impl<'a> Model<'a> {
+impl<'a> TfliteFile<'a> {
     pub fn read(file: &'a [u8]) -> Read<Self> {
         Self::read_graph(file, 0)
     }
@@ -242,7 +242,8 @@ impl<'a> Tensor<'a> {
     }
 
     pub fn value(&self) -> Read<Array> {
-        let (tensor_type, data) = (self.tensor_type()?, self.data);
+        let tensor_type = self.tensor_type()?;
+        let data = self.data;
         let value = match self.type_name {
             "float16" => {
                 let bits = Array::from_bytes(TensorType::new(DType::Uint16, &tensor_type.shape), data.into());
@@ -256,7 +257,9 @@ impl<'a> Tensor<'a> {
             _ => Array::from_bytes(tensor_type.clone(), data.into()).ok(),
         };
         value.ok_or_else(|| {
-            let (name, stated, bytes) = (&self.name, self.type_name, data.len());
+            let name = &self.name;
+            let stated = self.type_name;
+            let bytes = data.len();
             format!(
                 "the model is damaged: `{name}` is {stated}{:?}, but has {bytes} bytes; export it again",
                 self.shape
@@ -284,10 +287,8 @@ impl<'a> Tensor<'a> {
         let dtype = self.dtype()?;
         let problem =
             |what: &str| Err(format!("`{}` {what}; convert the model again with full integer quantization", self.name));
-        let (scales, mut zero_points) = (
-            self.quantization.scalars::<f32>(QuantizationField::Scale)?,
-            self.quantization.scalars::<i64>(QuantizationField::ZeroPoint)?,
-        );
+        let scales = self.quantization.scalars::<f32>(QuantizationField::Scale)?;
+        let mut zero_points = self.quantization.scalars::<i64>(QuantizationField::ZeroPoint)?;
         match (self.first_scale()?, self.channel_axis()?) {
             // A bias's scale follows from its layer's.
             _ if dtype.bytes() > 2 => Ok(Element::plain(dtype)),

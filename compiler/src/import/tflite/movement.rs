@@ -21,7 +21,8 @@ impl Layer<'_, '_> {
         match self.operator.name.as_str() {
             "RESHAPE" | "SQUEEZE" | "EXPAND_DIMS" => {
                 // A reshape moves no integer, even if the file gives its result another scale.
-                let (shape, element) = (self.new_shape(&input)?, self.element()?);
+                let shape = self.new_shape(&input)?;
+                let element = self.element()?;
                 self.sketch().apply(Op::Reshape { shape }, &[&input], element)
             }
             "CONCATENATION" | "PACK" => self.join(),
@@ -40,8 +41,10 @@ impl Layer<'_, '_> {
 
     /// Those whose second operand says what to do.
     fn move_by_list(&mut self, input: &Value) -> Read<Value> {
-        let (list, third) = (self.operand(1)?, self.optional(2)?);
-        let (sketch, options) = (&mut self.importer.sketch, self.options);
+        let list = self.operand(1)?;
+        let third = self.optional(2)?;
+        let sketch = &mut self.importer.sketch;
+        let options = self.options;
         match self.operator.name.as_str() {
             "TRANSPOSE" => sketch.transpose(input, &axes(&list.integers()?, input.rank())?),
             "PAD" | "PADV2" => {
@@ -76,7 +79,8 @@ impl Layer<'_, '_> {
                 sketch.slice(input, &input.shape().iter().enumerate().map(span).collect::<Read<Vec<_>>>()?)
             }
             "SLICE" => {
-                let (starts, counts) = (list.sizes()?, third.ok_or("it lacks operand 2")?.integers()?);
+                let starts = list.sizes()?;
+                let counts = third.ok_or("it lacks operand 2")?.integers()?;
                 let span = |((start, count), size): ((usize, i64), &usize)| {
                     Span::run(start, if count == -1 { size.saturating_sub(start) } else { count as u32 as usize })
                 };
@@ -114,7 +118,8 @@ impl Layer<'_, '_> {
     }
 
     fn join(&mut self) -> Read<Value> {
-        let (operands, element) = (self.operands()?, self.element()?);
+        let operands = self.operands()?;
+        let element = self.element()?;
         let parts =
             operands.iter().map(|part| self.importer.conform(part, element.clone())).collect::<Read<Vec<_>>>()?;
         if self.operator.name == "PACK" {
@@ -128,7 +133,8 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn split(&mut self) -> Read<Vec<Value>> {
-        let (name, count) = (self.operator.name.as_str(), self.operator.outputs.len().max(1));
+        let name = self.operator.name.as_str();
+        let count = self.operator.outputs.len().max(1);
         let input = self.operand(usize::from(name == "SPLIT"))?;
         let along = if name == "UNPACK" {
             self.check_count(PackOptions::Count, count)?;
@@ -155,8 +161,9 @@ impl Layer<'_, '_> {
     }
 
     fn strided_slice(&mut self, input: &Value) -> Read<Value> {
-        let (starts, ends, steps) =
-            (self.operand(1)?.integers()?, self.operand(2)?.integers()?, self.operand(3)?.integers()?);
+        let starts = self.operand(1)?.integers()?;
+        let ends = self.operand(2)?.integers()?;
+        let steps = self.operand(3)?.integers()?;
         if ends.len() != starts.len() || steps.len() != starts.len() {
             return Err("its starts, ends and steps differ in number".into());
         }
@@ -167,7 +174,9 @@ impl Layer<'_, '_> {
         let shrinks = self.integer(StridedSliceOptions::ShrinkAxisMask)?;
         let has = |mask: i64, at: usize| at < 32 && mask >> at & 1 == 1;
         let named = (0..starts.len()).filter(|at| !has(ellipsis, *at) && !has(new_axis, *at)).count();
-        let (mut sizes, mut spans, mut shape) = (input.shape().iter().copied(), Vec::new(), Vec::new());
+        let mut sizes = input.shape().iter().copied();
+        let mut spans = Vec::new();
+        let mut shape = Vec::new();
         for (at, ((&start, &end), &step)) in starts.iter().zip(&ends).zip(&steps).enumerate() {
             if has(ellipsis, at) {
                 for size in sizes.by_ref().take(input.rank().saturating_sub(named)) {
@@ -179,7 +188,8 @@ impl Layer<'_, '_> {
             } else {
                 let size = sizes.next().ok_or_else(|| format!("it slices more axes than {} has", input.tensor_type))?;
                 let end = if self.flag(StridedSliceOptions::Offset)? { start.saturating_add(end) } else { end };
-                let (start, end) = ((!has(from_start, at)).then_some(start), (!has(to_end, at)).then_some(end));
+                let start = (!has(from_start, at)).then_some(start);
+                let end = (!has(to_end, at)).then_some(end);
                 if has(shrinks, at) {
                     let index = axis(start.unwrap_or(0), size).map_err(|_| "it takes an index that the axis lacks")?;
                     spans.push(Span::run(index, 1));
@@ -198,28 +208,31 @@ impl Layer<'_, '_> {
 
     /// The converter makes a dilated convolution of these two and a plain one.
     fn batch_and_space(&mut self, input: &Value) -> Read<Value> {
-        let (blocks, edges) = (self.operand(1)?.sizes()?, pairs(&self.operand(2)?)?);
-        let (count, is_sane) = (blocks.len(), blocks.iter().all(|block| (1..=1024).contains(block)));
+        let blocks = self.operand(1)?.sizes()?;
+        let edges = pairs(&self.operand(2)?)?;
+        let count = blocks.len();
+        let is_sane = blocks.iter().all(|block| (1..=1024).contains(block));
         if !is_sane || !(1..=3).contains(&count) || edges.len() != count || input.rank() <= count {
             return Err(format!("blocks of {blocks:?} do not suit {}", input.tensor_type));
         }
-        let (rest, cells) = (&input.shape()[1 + count..], blocks.iter().product::<usize>());
+        let rest = &input.shape()[1 + count..];
+        let cells = blocks.iter().product::<usize>();
         let edges = [&[[0; 2]], &edges[..], &vec![[0; 2]; rest.len()]].concat();
         // In space the axes are the batch, then each size with its block. In the batch the blocks come first.
         let to_batch: Vec<_> =
             (1..=count).map(|at| 2 * at).chain([0]).chain((0..=count).map(|at| 2 * at + 1)).collect();
-        let (sketch, depth) = (&mut self.importer.sketch, [rest.iter().product()]);
+        let sketch = &mut self.importer.sketch;
+        let depth = [rest.iter().product()];
         if self.operator.name == "SPACE_TO_BATCH_ND" {
             let padded = sketch.pad(input, &edges, input.zero_point() as f32)?;
             let sizes: Vec<_> = blocks.iter().zip(&padded.shape()[1..]).map(|(block, size)| size / block).collect();
             let paired: Vec<_> = sizes.iter().zip(&blocks).flat_map(|(size, block)| [*size, *block]).collect();
-            let (parts, shape) = (
-                [&input.shape()[..1], &paired, &depth].concat(),
-                [&[input.shape()[0] * cells], &sizes[..], rest].concat(),
-            );
+            let parts = [&input.shape()[..1], &paired, &depth].concat();
+            let shape = [&[input.shape()[0] * cells], &sizes[..], rest].concat();
             return sketch.rearrange(&padded, &parts, &to_batch, &shape);
         }
-        let (batch, sizes) = ([input.shape()[0] / cells], &input.shape()[1..=count]);
+        let batch = [input.shape()[0] / cells];
+        let sizes = &input.shape()[1..=count];
         let mut to_space: Vec<_> = (0..to_batch.len()).collect();
         to_space.sort_by_key(|axis| to_batch[*axis]);
         let spread: Vec<_> = sizes.iter().zip(&blocks).map(|(size, block)| size * block).collect();
@@ -256,7 +269,8 @@ impl Layer<'_, '_> {
         }
         // The cells of the input that so many of the result cover.
         let ratio = |axis: usize| {
-            let (from, to) = ([height, width][axis], [rows, columns][axis]);
+            let from = [height, width][axis];
+            let to = [rows, columns][axis];
             if aligns && to > 1 { (from - 1, to - 1) } else { (from, to) }
         };
         let half = if is_centred { 0.5 } else { 0.0 };

@@ -179,7 +179,8 @@ impl Layer<'_, '_> {
     }
 
     fn arg_max(&mut self) -> Read<Value> {
-        let (input, element) = (self.operand(0)?, self.element()?);
+        let input = self.operand(0)?;
+        let element = self.element()?;
         let axis = axis(self.operand(1)?.scalar()? as i64, input.rank())?;
         let op = Op::ArgMax { axis, smallest: self.operator.name == "ARG_MIN", last: false };
         let found = self.sketch().apply(op, &[&input], element)?;
@@ -187,11 +188,13 @@ impl Layer<'_, '_> {
     }
 
     fn convert(&mut self) -> Read<Value> {
-        let (stated, element) = (self.stated(0)?, self.element()?);
+        let stated = self.stated(0)?;
+        let element = self.element()?;
         for tensor in [stated, self.result()?] {
             let is_wide = matches!(tensor.type_name, "int32" | "int64");
             if is_wide && self.operator.name != "CAST" && tensor.first_scale()?.is_some() {
-                let (name, dtype) = (&tensor.name, tensor.type_name);
+                let name = &tensor.name;
+                let dtype = tensor.type_name;
                 return Err(format!("`{name}` is {dtype} with a scale, which is not supported; use int8 or int16"));
             }
         }
@@ -205,8 +208,8 @@ impl Layer<'_, '_> {
             return self.sketch().convert(&input, element);
         }
         // A cast takes integers as they are stored, whatever their scale.
-        let (stored, plain) =
-            (self.sketch().relabel(&input, Element::plain(input.dtype()))?, Element::plain(element.dtype));
+        let stored = self.sketch().relabel(&input, Element::plain(input.dtype()))?;
+        let plain = Element::plain(element.dtype);
         let cast = self.sketch().convert(&stored, plain)?;
         self.sketch().relabel(&cast, element)
     }
@@ -225,9 +228,10 @@ impl Layer<'_, '_> {
 
     /// The operators that models mostly apply to shapes.
     fn on_shapes(&mut self) -> Read<Value> {
-        let (operands, element) = (self.operands()?, self.element()?);
-        let (keep_dims, dtype) =
-            (self.operator.name == "REDUCE_PROD" && self.flag(ReducerOptions::KeepDims)?, element.dtype);
+        let operands = self.operands()?;
+        let element = self.element()?;
+        let keep_dims = self.operator.name == "REDUCE_PROD" && self.flag(ReducerOptions::KeepDims)?;
+        let dtype = element.dtype;
         let sketch = &mut self.importer.sketch;
         match (self.operator.name.as_str(), &operands[..]) {
             ("SHAPE", [input]) => sketch.list(dtype, input.shape()),

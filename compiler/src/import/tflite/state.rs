@@ -2,7 +2,7 @@
 
 use microrig_runtime::DType;
 
-use super::model::{Model, Operator, Tensor};
+use super::model::{Operator, Tensor, TfliteFile};
 use super::schema::{CallOnceOptions, LstmOptions, SvdfOptions, VarHandleOptions};
 use super::{Importer, Layer};
 use crate::graph::{Activation, Element, Op, Quantization, Window};
@@ -65,7 +65,7 @@ impl Importer<'_> {
     }
 
     /// Notes the first values that a graph, which runs once, gives the variables.
-    fn initialize(&mut self, setup: &Model) -> Read<()> {
+    fn initialize(&mut self, setup: &TfliteFile) -> Read<()> {
         let mut handles = std::collections::BTreeMap::new();
         for operator in &setup.operators {
             match (operator.name.as_str(), &operator.inputs[..], &operator.outputs[..]) {
@@ -106,7 +106,7 @@ impl Layer<'_, '_> {
             }
             ("CALL_ONCE", _) if self.importer.variables.is_empty() => {
                 let setup = self.integer(CallOnceOptions::InitSubgraphIndex)? as usize;
-                self.importer.initialize(&Model::read_graph(self.importer.model.file, setup)?)?
+                self.importer.initialize(&TfliteFile::read_graph(self.importer.model.file, setup)?)?
             }
             ("CALL_ONCE", _) => return Err("it must come once, before any variable is used".into()),
             _ => return Ok(false),
@@ -115,13 +115,15 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn read_variable(&mut self) -> Read<Value> {
-        let (key, stated) = (self.handle()?, self.result()?);
+        let key = self.handle()?;
+        let stated = self.result()?;
         self.importer.recall(key, stated, &stated.tensor_type()?.shape)
     }
 
     /// The variable tensor at an operand's position, with its key.
     fn variable(&mut self, position: usize, shape: &[usize]) -> Read<(String, Value)> {
-        let (key, stated) = (format!("{:?}", self.index(position)), self.stated(position)?);
+        let key = format!("{:?}", self.index(position));
+        let stated = self.stated(position)?;
         if !stated.is_variable {
             return Err(format!("its state `{}` must be a variable tensor; convert the model again", stated.name));
         }
@@ -130,7 +132,8 @@ impl Layer<'_, '_> {
 
     /// The four gates' tensors from a position on, joined, with a scale for each row.
     fn gates(&mut self, first: usize) -> Read<Value> {
-        let (mut parts, mut scales) = (Vec::new(), Vec::new());
+        let mut parts = Vec::new();
+        let mut scales = Vec::new();
         for gate in GATES {
             let part = self.operand(first + gate)?;
             if part.zero_point() != 0 {
@@ -141,7 +144,8 @@ impl Layer<'_, '_> {
             );
             parts.push(self.sketch().relabel(&part, Element::plain(part.dtype()))?);
         }
-        let (joined, is_quantized) = (self.sketch().concat(&parts, 0)?, self.operand(first)?.quantization.is_some());
+        let joined = self.sketch().concat(&parts, 0)?;
+        let is_quantized = self.operand(first)?.quantization.is_some();
         let quantization = is_quantized.then(|| Quantization::per_channel(scales));
         self.sketch().relabel(&joined, Element { dtype: joined.dtype(), quantization })
     }
@@ -156,7 +160,8 @@ impl Layer<'_, '_> {
                  projection or normalisation"
                 .into());
         }
-        let (sequence, time_axis) = (self.operand(0)?, usize::from(!self.flag(LstmOptions::TimeMajor)?));
+        let sequence = self.operand(0)?;
+        let time_axis = usize::from(!self.flag(LstmOptions::TimeMajor)?);
         let weights = [
             Weights { matrix: self.gates(lstm::INPUT_WEIGHTS)?, bias: Some(self.gates(lstm::BIASES)?) },
             Weights { matrix: self.gates(lstm::RECURRENT_WEIGHTS)?, bias: None },
@@ -175,25 +180,31 @@ impl Layer<'_, '_> {
             }
             _ => Activation::NONE,
         };
-        let (mut cell, steps) = (RecurrentCell::Lstm { memory, bounds }, 0..sequence.shape()[time_axis]);
+        let mut cell = RecurrentCell::Lstm { memory, bounds };
+        let steps = 0..sequence.shape()[time_axis];
         let states = self.sketch().recur((&sequence, time_axis), steps, &weights, &mut cell, &hidden)?;
         self.remember(hidden_key, states.last().unwrap_or(&hidden));
         if let RecurrentCell::Lstm { memory, .. } = cell {
             self.remember(memory_key, &memory);
         }
-        let (all, element) = (self.sketch().stack(&states, time_axis)?, self.element()?);
+        let all = self.sketch().stack(&states, time_axis)?;
+        let element = self.element()?;
         self.sketch().relabel(&all, element)
     }
 
     /// A dense layer feeds a memory of its recent results, over which a grouped convolution runs.
     pub(super) fn svdf(&mut self) -> Read<Value> {
-        let (input, features, times, bias) = (self.operand(0)?, self.operand(1)?, self.operand(2)?, self.optional(3)?);
+        let input = self.operand(0)?;
+        let features = self.operand(1)?;
+        let times = self.operand(2)?;
+        let bias = self.optional(3)?;
         let (&[batch, _], &[filters, length @ 1..=usize::MAX], rank @ 1..) =
             (input.shape(), times.shape(), self.integer(SvdfOptions::Rank)?)
         else {
             return Err("it needs an input and weights of 2 axes, and a rank above 0".into());
         };
-        let (result, units) = (self.element()?, filters / rank as usize);
+        let result = self.element()?;
+        let units = filters / rank as usize;
         let (key, memory) = self.variable(4, &[batch, filters, length])?;
         // Its integer kernel ignores the activation.
         let activation = if result == FLOAT { self.activation(SvdfOptions::Activation)? } else { Activation::NONE };

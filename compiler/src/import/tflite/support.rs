@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::model::{Model, Operator};
+use super::model::{Operator, TfliteFile};
 
 pub(in crate::import) const SUPPORTED: &str = "\
     ABS ADD ADD_N ARG_MAX ARG_MIN ASSIGN_VARIABLE AVERAGE_POOL_2D BATCH_MATMUL BATCH_TO_SPACE_ND BROADCAST_TO \
@@ -20,7 +20,7 @@ const TYPES: &[&str] = &["float32", "int8", "uint8", "int16", "int32", "int64", 
 const TYPES_OF_CONSTANTS: &[&str] = &["float16", "int4"];
 
 /// The operator's name, with the reason if that is not just the name, unless it is supported.
-pub(super) fn refusal(model: &Model, operator: &Operator) -> Option<String> {
+pub(super) fn refusal(model: &TfliteFile, operator: &Operator) -> Option<String> {
     let name = operator.name.as_str();
     let tensors = operator.inputs.iter().flatten().chain(&operator.outputs).map(|index| &model.tensors[*index]);
     let is_on_shapes =

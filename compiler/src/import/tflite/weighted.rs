@@ -40,12 +40,14 @@ impl Layer<'_, '_> {
         if bias.is_none() && has_narrow_sums && input.dtype() == DType::Int16 {
             bias = Some(self.sketch().filled(DType::Int32, &weights.shape()[..weights.rank().min(1)], 0.0)?);
         }
-        let (operands, element) = (Vec::from_iter([input, weights].into_iter().chain(&bias)), self.element()?);
+        let operands = Vec::from_iter([input, weights].into_iter().chain(&bias));
+        let element = self.element()?;
         self.sketch().apply(op, &operands, element)
     }
 
     pub(super) fn convolution(&mut self) -> Read<Value> {
-        let (image, is_depthwise) = (self.operand(0)?, self.operator.name == "DEPTHWISE_CONV_2D");
+        let image = self.operand(0)?;
+        let is_depthwise = self.operator.name == "DEPTHWISE_CONV_2D";
         // Depthwise weights are stored as `[1, height, width, outputs]`.
         let weights = if is_depthwise { self.with_channels_first(1, 3)?.0 } else { self.operand(1)? };
         let &[_, rows, columns, depth] = weights.shape() else { return Err("its weights must have 4 axes".into()) };
@@ -69,7 +71,9 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn transposed_convolution(&mut self) -> Read<Value> {
-        let (shape, weights, image) = (self.operand(0)?.sizes()?, self.operand(1)?, self.operand(2)?);
+        let shape = self.operand(0)?.sizes()?;
+        let weights = self.operand(1)?;
+        let image = self.operand(2)?;
         let (&[_, height, width, _], &[_, rows, columns, _]) = (&shape[..], weights.shape()) else {
             return Err("its weights and its result must have 4 axes".into());
         };
@@ -96,9 +100,11 @@ impl Layer<'_, '_> {
         if self.flag(DenseOptions::WeightsFormat)? {
             return Err("shuffled weights are not supported; convert the model without them".into());
         }
-        let (input, weights, bias) = (self.operand(0)?, self.operand(1)?, self.optional(2)?);
-        let (keep_dims, activation) =
-            (self.flag(DenseOptions::KeepNumDims)?, self.activation(DenseOptions::Activation)?);
+        let input = self.operand(0)?;
+        let weights = self.operand(1)?;
+        let bias = self.optional(2)?;
+        let keep_dims = self.flag(DenseOptions::KeepNumDims)?;
+        let activation = self.activation(DenseOptions::Activation)?;
         // The converter writes a product of two computed matrices so too.
         if !weights.is_known() && bias.is_none() && activation == Activation::NONE && weights.rank() == 2 {
             let depth = weights.shape()[1];
@@ -117,7 +123,8 @@ impl Layer<'_, '_> {
     }
 
     pub(super) fn matmul(&mut self) -> Read<Value> {
-        let (a, b) = (self.operand(0)?, self.operand(1)?);
+        let a = self.operand(0)?;
+        let b = self.operand(1)?;
         let transposed = [self.flag(BatchMatMulOptions::AdjX)?, self.flag(BatchMatMulOptions::AdjY)?];
         if b.is_known() && b.rank() == 2 && !transposed[0] {
             let weights = self.sketch().transpose(&b, if transposed[1] { &[0, 1] } else { &[1, 0] })?;

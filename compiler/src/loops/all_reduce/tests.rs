@@ -27,7 +27,8 @@ struct Shape {
 impl Shape {
     /// Each core writes what it gets in each round: the largest value, the first core that had it, and the sum.
     fn function(self) -> Function {
-        let (mut f, count) = (Builder::new(self.cores), self.cores * self.rounds);
+        let mut f = Builder::new(self.cores);
+        let count = self.cores * self.rounds;
         let [values, flags] = ["values", "flags"].map(|name| f.parameter(name, DType::Int32, count, false));
         let output = f.parameter("output", DType::Float32, 3 * count, true);
         f.repeat("round", self.rounds, |f, round| {
@@ -67,7 +68,8 @@ impl Shape {
 
     fn expected(self, values: &[i32], flags: &[i32]) -> Vec<f64> {
         let results = |at: usize| {
-            let (round, core) = (at / self.cores * self.cores, at % self.cores);
+            let round = at / self.cores * self.cores;
+            let core = at % self.cores;
             let members =
                 (0..self.cores).filter(|other| other / self.group == core / self.group && flags[round + other] != 0);
             let value = |core: &usize| values[round + core];
@@ -139,7 +141,8 @@ fn every_core_gets_its_own_groups_result_on_one_to_eight_cores_and_inside_loops(
     });
     let shapes: Vec<_> = shapes.collect();
     let functions: Vec<_> = shapes.iter().map(|shape| shape.lowered()).collect();
-    let (program, mut state) = (compile(&functions), Random::new(1));
+    let program = compile(&functions);
+    let mut state = Random::new(1);
     let rigs: Vec<_> = (1..=8).map(|cores| open(&program, cores, cores as u64)).collect();
     for (shape, function) in shapes.iter().zip(functions.iter().enumerate()) {
         let count = shape.cores * shape.rounds;

@@ -8,8 +8,8 @@ use crate::loops::{Builder, Kernel, Term};
 /// Verifies a function of 12 `int8` inputs and 12 `float32` outputs.
 fn verified(body: impl FnOnce(&mut Builder, Buffer, Buffer)) -> Result<(), Violation> {
     let mut f = Builder::new(1);
-    let (input, output) =
-        (f.parameter("input", DType::Int8, 12, false), f.parameter("output", DType::Float32, 12, true));
+    let input = f.parameter("input", DType::Int8, 12, false);
+    let output = f.parameter("output", DType::Float32, 12, true);
     body(&mut f, input, output);
     verify(&f.finish())
 }

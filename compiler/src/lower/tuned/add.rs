@@ -33,7 +33,8 @@ pub(super) struct Sum<'a> {
 impl<'a> Sum<'a> {
     pub fn new(step: &mut Lowering<'a>, node: &Node) -> Self {
         let Op::Binary { kind, activation } = node.op else { unreachable!("a sum is a binary operator") };
-        let (operands, output) = ([0, 1].map(|index| &step.graph[node.inputs[index]]), &step.graph[node.output]);
+        let operands = [0, 1].map(|index| &step.graph[node.inputs[index]]);
+        let output = &step.graph[node.output];
         let [left, right] = operands.map(|operand| f64::from(operand.scale(0)) / f64::from(output.scale(0)));
         let factors = [left, if kind == BinaryKind::Sub { -right } else { right }];
         let bits = u32::try_from(MAX_BITS.min(Estimate::room(255.0 * (left + right)))).ok();
@@ -52,7 +53,8 @@ impl<'a> Sum<'a> {
 
     /// What to store for two elements, as they are stored.
     pub fn result(&self, f: &mut Builder, [a, b]: [Expr; 2]) -> Expr {
-        let (elements, [left, right]) = ([f.value("first", a), f.value("second", b)], self.operands);
+        let elements = [f.value("first", a), f.value("second", b)];
+        let [left, right] = self.operands;
         let exact = |f: &mut Builder| {
             let [a, b] = elements.clone();
             elementwise::combine(f, self.kind, self.rounding, [(left, a), (right, b)], self.output)
@@ -66,7 +68,9 @@ impl<'a> Sum<'a> {
 }
 
 pub(super) fn lower(step: &mut Lowering) {
-    let ((_, a), (_, b), (result, output)) = (step.input(0, "a"), step.input(1, "b"), step.output());
+    let (_, a) = step.input(0, "a");
+    let (_, b) = step.input(1, "b");
+    let (result, output) = step.output();
     let sum = Sum::new(step, step.node);
     step.f.spread("i", result.tensor_type.elements(), |f, i| {
         let value = sum.result(f, [a.at(&i), b.at(&i)]);

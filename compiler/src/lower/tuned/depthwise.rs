@@ -41,7 +41,8 @@ pub(super) fn suits(Weighted { geometry, groups, .. }: &Weighted) -> bool {
 fn bands(geometry: &Geometry, element_bytes: usize, room: usize) -> (usize, Geometry) {
     let Geometry { input: [_, _, width, channels], output, kernel, window } = *geometry;
     let Window { stride, dilation, padding } = window;
-    let (reach, cell) = ((kernel[1] - 1) * dilation[1] + 1, channels * element_bytes);
+    let reach = (kernel[1] - 1) * dilation[1] + 1;
+    let cell = channels * element_bytes;
     let columns = room.max(SMALL_BAND) / (kernel[0] * cell);
     let strips = output[2].div_ceil(columns.saturating_sub(reach) / stride[1] + 1);
     let pixels = output[2].div_ceil(strips);
@@ -87,13 +88,15 @@ struct Depthwise<'a> {
 
 pub(super) fn lower(step: &mut Lowering, tuning: &Tuning, Weighted { geometry, activation, .. }: Weighted) {
     let (source, input) = step.input(0, "input");
-    let (dtype, filters, [batch, height, width, channels]) =
-        (source.dtype(), Filters::of(step.graph, step.node), geometry.output);
+    let dtype = source.dtype();
+    let filters = Filters::of(step.graph, step.node);
+    let [batch, height, width, channels] = geometry.output;
     // The channels below this are taken four at a time.
     let in_fours = if tuning.machine == Machine::Dsp && dtype == DType::Int8 { channels / 4 * 4 } else { 0 };
     let room = tuning.room(step.graph, step.node);
     let (pixels, bands) = is_padded(&geometry).then(|| bands(&geometry, dtype.bytes(), room)).unzip();
-    let (pixels, Window { stride, dilation, .. }) = (pixels.unwrap_or(width), geometry.window);
+    let pixels = pixels.unwrap_or(width);
+    let Window { stride, dilation, .. } = geometry.window;
     for (technique, is_used) in [
         (Technique::DepthwiseDsp, in_fours > 0),
         (Technique::DepthwiseScalar, in_fours < channels),
@@ -123,7 +126,8 @@ pub(super) fn lower(step: &mut Lowering, tuning: &Tuning, Weighted { geometry, a
     let band_cost = im2col.as_ref().map_or(0, |im2col| im2col.elements() * dtype.bytes() / 2 + 60);
     let band = im2col.map(|im2col| (step.scratch("band", dtype, im2col.elements()), im2col));
     // The innermost loop that cores divide is over the blocks of four channels, and then the single channels.
-    let (fours, units) = (in_fours / 4, in_fours / 4 + channels - in_fours);
+    let fours = in_fours / 4;
+    let units = in_fours / 4 + channels - in_fours;
     let unit_cost = pixels * (3 * filters.depth + 16) * channels / units;
     let [images, lines, strips, own] = step.f.divide_each([
         ("n", Axis::new(batch, 4)),
@@ -131,11 +135,13 @@ pub(super) fn lower(step: &mut Lowering, tuning: &Tuning, Weighted { geometry, a
         ("strip", Axis::new(width.div_ceil(pixels), band_cost as u64)),
         ("unit", Axis::new(units, unit_cost as u64)),
     ]);
-    let (blocks, singles) = (own.within(0..fours), own.within(fours..units).shifted(in_fours - fours));
+    let blocks = own.within(0..fours);
+    let singles = own.within(fours..units).shifted(in_fours - fours);
     if own.ways > 1 {
         step.uses(Technique::SpreadChannels);
     }
-    let (output, f) = (step.output().1, &mut step.f);
+    let output = step.output().1;
+    let f = &mut step.f;
     if let Some((band, im2col)) = &band {
         im2col.clear(f, *band, 0.into(), im2col.elements());
     }

@@ -43,7 +43,8 @@ impl Estimate {
 
     /// The result that an estimate stands for, before any bounds. `exact` gives that the long way.
     pub fn settle(self, f: &mut Builder, estimate: Expr, exact: impl FnOnce(&mut Builder) -> Expr) -> Expr {
-        let (estimate, one) = (f.variable("estimate", estimate), 1i32 << self.bits);
+        let estimate = f.variable("estimate", estimate);
+        let one = 1i32 << self.bits;
         f.when(IS_NEAR_TIE.call([estimate.into(), (one - 2 * self.guard).into()]), |f| {
             let exact = exact(f);
             f.update(estimate, |_| exact * one);

@@ -15,7 +15,8 @@ impl Filters {
     pub fn of(graph: &Graph, node: &Node) -> Self {
         let weights = &graph[node.inputs[1]];
         let bytes = weights.value.as_ref().expect("the graph checks that weights are constants").bytes();
-        let (dtype, size) = (weights.dtype(), weights.dtype().bytes());
+        let dtype = weights.dtype();
+        let size = weights.dtype().bytes();
         let Op::PackedDense { units, layout, .. } = node.op else {
             return Self { dtype, depth: weights.shape()[1..].iter().product(), bytes: bytes.into() };
         };

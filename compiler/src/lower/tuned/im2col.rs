@@ -49,14 +49,16 @@ impl Im2col<'_> {
     /// Copies the window of the output's pixel in this image, row and column.
     pub fn window(&self, f: &mut Builder, [n, y, x]: [Expr; 3], to: Buffer, first: Expr) {
         let geometry = self.geometry;
-        let (Geometry { kernel, window, .. }, depth) = (geometry, geometry.input[3]);
+        let Geometry { kernel, window, .. } = geometry;
+        let depth = geometry.input[3];
         let taps = [
             geometry.taps(f, 0, &y, ["top", "first_row", "end_row"]),
             geometry.taps(f, 1, &x, ["left", "first_column", "end_column"]),
         ];
         let [down, across] = &taps;
         let copy = |f: &mut Builder, function, row: &Expr, column: &Expr, cells: Expr| {
-            let (from, count) = (geometry.position(&n, &taps, row, column), cells * depth);
+            let from = geometry.position(&n, &taps, row, column);
+            let count = cells * depth;
             let to = to.written(&first + (row * kernel[1] + column) * depth, &count);
             let bytes = Argument::Int(&count * self.source.dtype().bytes());
             f.call(function, [to, self.input.read(from, count), bytes]);

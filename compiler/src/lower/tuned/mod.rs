@@ -36,7 +36,9 @@ struct Weighted {
 
 impl Weighted {
     fn of(graph: &Graph, node: &Node) -> Option<Self> {
-        let (input, weights, output) = (&graph[node.inputs[0]], &graph[*node.inputs.get(1)?], &graph[node.output]);
+        let input = &graph[node.inputs[0]];
+        let weights = &graph[*node.inputs.get(1)?];
+        let output = &graph[node.output];
         let (geometry, groups, activation) = match node.op {
             Op::Conv { window, groups, activation } => {
                 let kernel = [weights.shape()[1], weights.shape()[2]];
@@ -45,7 +47,8 @@ impl Weighted {
             Op::Dense { activation, .. } | Op::PackedDense { activation, .. } => {
                 let units = *output.shape().last()?;
                 let rows = output.tensor_type.elements() / units;
-                let (depth, window) = (input.tensor_type.elements() / rows, Window::valid([1, 1], [1, 1]));
+                let depth = input.tensor_type.elements() / rows;
+                let window = Window::valid([1, 1], [1, 1]);
                 (Geometry::new(&[rows, 1, 1, depth], &[rows, 1, 1, units], [1, 1], window), 1, activation)
             }
             _ => return None,

@@ -42,7 +42,8 @@ impl Patches<'_> {
         let im2col = &self.im2col;
         let Some(patches) = self.scratch else { return (im2col.input, first * self.depth) };
         f.repeat("patch", pixels, |f, patch| {
-            let (pixel, start) = (first + &patch, &patch * self.depth);
+            let pixel = first + &patch;
+            let start = &patch * self.depth;
             let Some(Picks { positions, count, window }) = self.picks else {
                 return im2col.pixel(f, pixel, patches, start);
             };

@@ -55,9 +55,13 @@ struct Product<'a> {
 }
 
 pub(super) fn lower<'a>(step: &mut Lowering<'a>, tuning: &Tuning, layer: Weighted, residual: Option<&'a Node>) {
-    let (graph, node, Weighted { geometry, activation, .. }) = (step.graph, step.node, layer);
-    let ((source, input), result) = (step.input(0, "input"), &graph[node.output]);
-    let (dtype, channels) = (result.dtype(), geometry.output[3]);
+    let graph = step.graph;
+    let node = step.node;
+    let Weighted { geometry, activation, .. } = layer;
+    let (source, input) = step.input(0, "input");
+    let result = &graph[node.output];
+    let dtype = result.dtype();
+    let channels = geometry.output[3];
     let pixels = result.tensor_type.elements() / channels;
 
     let Pruned { filters, computed, constants, picks } = Pruned::of(graph, node, activation);
@@ -180,15 +184,16 @@ impl Product<'_> {
     /// A team makes each block of one pixel's channels, and each of its cores runs the tile along a part of the depth.
     fn lower_in_teams(&self, f: &mut Builder, teams: Teams) {
         let Tile { function, filters: block, step: stride, .. } = self.tile;
-        let (blocks, weights_per_step) =
-            (self.live.div_ceil(block), self.filter_size * block * stride / self.patches.depth);
+        let blocks = self.live.div_ceil(block);
+        let weights_per_step = self.filter_size * block * stride / self.patches.depth;
         self.patches.clear(f, 1);
         teams.each_row(f, |f, row, member| {
             let pixel = f.value("pixel", if self.pixels == 1 { 0.into() } else { &row / blocks });
             let first = f.value("first", (row - &pixel * blocks) * block);
             f.when(member.is_active.clone(), |f| {
                 let (patch, start) = self.patches.make(f, &pixel, 1);
-                let (skipped, steps) = (&member.part.first, f.value("steps", &member.part.end - &member.part.first));
+                let skipped = &member.part.first;
+                let steps = f.value("steps", &member.part.end - &member.part.first);
                 let patch = patch.read(start + skipped * stride, &steps * stride);
                 let weights = self
                     .weights
@@ -210,11 +215,13 @@ impl Product<'_> {
     }
 
     fn lower(&self, f: &mut Builder, share: &Share) {
-        let (tile_pixels, channels) = (self.tile.pixels, self.channels);
+        let tile_pixels = self.tile.pixels;
+        let channels = self.channels;
         self.patches.clear(f, tile_pixels);
         f.each("tile", &share.tiles, |f, tile| {
             // The last tile moves back to end at the last pixel, so that no pixels need code of their own.
-            let (start, overlaps) = (tile * tile_pixels, !self.pixels.is_multiple_of(tile_pixels));
+            let start = tile * tile_pixels;
+            let overlaps = !self.pixels.is_multiple_of(tile_pixels);
             let pixel =
                 f.value("pixel", if overlaps { start.clone().min(self.pixels - tile_pixels) } else { start.clone() });
             let (patches, first) = self.patches.make(f, &pixel, tile_pixels);
@@ -251,15 +258,18 @@ impl Product<'_> {
 
     /// Writes this core's channels of one tile's pixels.
     fn multiply(&self, f: &mut Builder, share: &Share, patches: Argument, out: Buffer) {
-        let (Tile { function, pixels, filters: block, .. }, channels) = (self.tile, self.channels);
+        let Tile { function, pixels, filters: block, .. } = self.tile;
+        let channels = self.channels;
         if let Some(constants) = self.constants {
-            let (first, count) = (&share.channels[0], &share.channels[1] - &share.channels[0]);
+            let first = &share.channels[0];
+            let count = &share.channels[1] - &share.channels[0];
             f.repeat("patch", pixels, |f, patch| {
                 let to = out.written(patch * channels + first, &count);
                 f.call("mr_copy", [to, constants.read(first, &count), Argument::Int(count)]);
             });
         }
-        let ([start, end], own) = (&share.filters, &share.filters[1] - &share.filters[0]);
+        let [start, end] = &share.filters;
+        let own = &share.filters[1] - &share.filters[0];
         f.repeat("batch", (&own + (BATCH - 1)) / BATCH, |f, batch| {
             let first = start + batch * BATCH;
             let count = if own % BATCH == Expr::Int(0) { BATCH.into() } else { end - &first };

@@ -45,17 +45,20 @@ pub(super) struct Channel {
 impl Channel {
     /// Every channel of an `int8` layer, and none of a `float32` one.
     pub fn all(graph: &Graph, node: &Node, filters: &Filters) -> Vec<Self> {
-        let (input, weights, output) = (&graph[node.inputs[0]], &graph[node.inputs[1]], &graph[node.output]);
+        let input = &graph[node.inputs[0]];
+        let weights = &graph[node.inputs[1]];
+        let output = &graph[node.output];
         let biases = node.inputs.get(2).and_then(|bias| graph[*bias].value.as_ref());
         let channel = |(index, row): (usize, &[u8])| {
-            let (mut total, mut magnitude) = (0, 0);
+            let mut total = 0;
+            let mut magnitude = 0;
             for weight in row {
                 total += i64::from(*weight as i8);
                 magnitude += i64::from((*weight as i8).unsigned_abs());
             }
             let scales = [input.scale(0), weights.scale(index)];
-            let (Multiplier { mantissa, shift }, float) =
-                (Multiplier::between(&scales, output), float_factor(&scales, output));
+            let Multiplier { mantissa, shift } = Multiplier::between(&scales, output);
+            let float = float_factor(&scales, output);
             let (multiplier, factor) = match graph.rounding() {
                 Rounding::Float => ([float.to_bits() as i32, 0], float.into()),
                 _ => ([mantissa, shift], f64::from(mantissa) * 2f64.powi(shift - 31)),
@@ -139,7 +142,8 @@ impl Estimated {
 impl<'a> Results<'a> {
     /// Adds the tables for these channels, which for floats are not listed.
     pub fn new(step: &mut Lowering<'a>, channels: &[Channel], activation: Activation) -> Self {
-        let (output, rounding) = (&step.graph[step.node.output], step.graph.rounding());
+        let output = &step.graph[step.node.output];
+        let rounding = step.graph.rounding();
         if output.dtype().is_float() {
             let bias = (step.node.inputs.len() > 2).then(|| step.input(2, "bias").1);
             return Self { rounding, activation, output, method: Method::Float { bias } };
@@ -162,7 +166,9 @@ impl<'a> Results<'a> {
 
     /// Loads what every sum of one channel needs, by its position among those listed.
     pub fn channel(&self, f: &mut Builder, position: &Expr) -> Loaded<'_> {
-        let (mut place, mut row, mut values) = (position.clone(), None, Vec::new());
+        let mut place = position.clone();
+        let mut row = None;
+        let mut values = Vec::new();
         match &self.method {
             Method::Float { bias } => values.extend(bias.map(|bias| f.value("own_bias", bias.at(position)))),
             Method::Int { table, estimated, index, .. } => {

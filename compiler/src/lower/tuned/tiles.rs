@@ -67,7 +67,9 @@ impl Tile {
 
     /// The cheapest tile for these filters and so many pixels. One of several pixels must have room for its patches.
     pub fn choose(machine: Machine, filters: &Filters, pixels: usize, room: usize) -> Self {
-        let (dtype, depth, filters) = (filters.dtype, filters.depth, filters.rows().len());
+        let dtype = filters.dtype;
+        let depth = filters.depth;
+        let filters = filters.rows().len();
         let tiles = match machine {
             _ if dtype.is_float() => FLOAT,
             Machine::Dsp => DSP,

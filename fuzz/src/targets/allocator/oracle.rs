@@ -9,7 +9,7 @@ use super::{Script, Step};
 use crate::Failure;
 use crate::support::trace::{Trace, require};
 
-struct Model<'a> {
+struct Predictor<'a> {
     allocator: Allocator,
     range: Range<u128>,
     live: Vec<Range<u128>>,
@@ -22,9 +22,11 @@ fn pick<T>(items: &[T], choice: u8) -> Option<&T> {
 }
 
 pub fn check(script: &Script, trace: &mut Trace) -> Result<(), Failure> {
-    let (start, end) = (script.start, script.start.saturating_add(script.bytes));
-    let (allocator, range) = (Allocator::new(start..end), start.into()..end.into());
-    let mut model = Model { allocator, range, live: Vec::new(), freed: Vec::new(), trace };
+    let start = script.start;
+    let end = script.start.saturating_add(script.bytes);
+    let allocator = Allocator::new(start..end);
+    let range = start.into()..end.into();
+    let mut model = Predictor { allocator, range, live: Vec::new(), freed: Vec::new(), trace };
     for (number, step) in script.steps.iter().enumerate() {
         model.step(*step).and_then(|()| model.check_books()).map_err(|failure| failure.in_step(number))?;
     }
@@ -35,7 +37,7 @@ pub fn check(script: &Script, trace: &mut Trace) -> Result<(), Failure> {
     model.allocate(end - start, 1)
 }
 
-impl Model<'_> {
+impl Predictor<'_> {
     /// The space around the live blocks. Some of these are empty.
     fn gaps(&self) -> impl Iterator<Item = Range<u128>> {
         let starts = [self.range.start].into_iter().chain(self.live.iter().map(|block| block.end));
@@ -62,7 +64,8 @@ impl Model<'_> {
     }
 
     fn allocate(&mut self, bytes: u64, alignment: u64) -> Result<(), Failure> {
-        let (size, multiple) = (u128::from(bytes.max(1)), u128::from(alignment.max(1)));
+        let size = u128::from(bytes.max(1));
+        let multiple = u128::from(alignment.max(1));
         let fit = self
             .gaps()
             .find(|gap| gap.start + size <= gap.end && gap.start.next_multiple_of(multiple) + size <= gap.end);
@@ -115,9 +118,11 @@ impl Model<'_> {
     }
 
     fn check_books(&self) -> Result<(), Failure> {
-        let (used, said) = (self.live.iter().map(|block| block.end - block.start).sum::<u128>(), self.allocator.used());
+        let used = self.live.iter().map(|block| block.end - block.start).sum::<u128>();
+        let said = self.allocator.used();
         require!(used == said.into(), "the bytes in use are miscounted", "{used} bytes are in use, and it says {said}");
-        let (gap, said) = (self.gaps().map(|gap| gap.end - gap.start).max(), self.allocator.largest_gap());
+        let gap = self.gaps().map(|gap| gap.end - gap.start).max();
+        let said = self.allocator.largest_gap();
         require!(gap == Some(said.into()), "free space is lost or invented", "the largest gap is {gap:?}, not {said}");
         Ok(())
     }

@@ -121,7 +121,8 @@ impl Configuration {
     pub fn coverage(&self) -> impl Iterator<Item = String> {
         let level = self.flags.iter().rfind(|flag| flag.starts_with("-O")).map(|level| format!("level:{level}"));
         let fusion = format!("fusion:{}", if self.no_fuse { "off" } else { "on" });
-        let (board, cores) = (format!("board:{}", self.board.name()), format!("cores:{}", self.cores));
+        let board = format!("board:{}", self.board.name());
+        let cores = format!("cores:{}", self.cores);
         [board, cores, format!("compiler:{}", self.compiler), fusion].into_iter().chain(level)
     }
 

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use self::configuration::{Configuration, foreign_command};
 use self::features::Features;
 use crate::support::dice::Dice;
-use crate::support::model::Model;
+use crate::support::model::GraphData;
 use crate::{Error, Outcome, Target};
 
 /// What a campaign of graphs holds fixed. Whatever is left empty varies from batch to batch.
@@ -56,7 +56,7 @@ impl GraphSettings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GraphCase {
     configuration: Configuration,
-    model: Model,
+    model: GraphData,
 }
 
 /// Tests the compiler, its kernels and the cross compiler on random graphs.

@@ -87,7 +87,8 @@ fn check_toolchain(configuration: &Configuration) -> Result<(), CompileError> {
 }
 
 fn build_and_check(cases: &[GraphCase]) -> Result<Vec<Checked>, CompileError> {
-    let (configuration, is_alone) = (&cases[0].configuration, cases.len() == 1);
+    let configuration = &cases[0].configuration;
+    let is_alone = cases.len() == 1;
     let name = |index: usize| if is_alone { NAME.into() } else { format!("{NAME}{index}") };
     let graphs = cases.iter().enumerate().map(|(index, case)| case.model.build(&name(index)));
     let graphs: Vec<_> = graphs.collect::<Result<_, _>>()?;

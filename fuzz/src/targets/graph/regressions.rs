@@ -19,10 +19,10 @@ fn layer(op: Op, operands: &[usize]) -> Source {
 }
 
 /// The last tensor is the output.
-fn model(sources: impl IntoIterator<Item = (Source, Option<Quantization>)>) -> Model {
+fn model(sources: impl IntoIterator<Item = (Source, Option<Quantization>)>) -> GraphData {
     let tensor = |(source, quantization)| Tensor { name: "t".into(), quantization, source };
     let tensors: Vec<_> = sources.into_iter().map(tensor).collect();
-    Model { outputs: vec![tensors.len() - 1], tensors, ..Model::default() }
+    GraphData { outputs: vec![tensors.len() - 1], tensors, ..GraphData::default() }
 }
 
 fn configuration() -> Configuration {
@@ -46,7 +46,7 @@ fn assert_passes(sources: impl IntoIterator<Item = (Source, Option<Quantization>
 }
 
 /// A model for each kernel that is newer than the released seeds, whose graphs may not change.
-pub(super) fn newer_kernels() -> Vec<Model> {
+pub(super) fn newer_kernels() -> Vec<GraphData> {
     let given = |dtype, values: &[f64]| {
         Source::Input(Value(Array::from_values(dtype, &[values.len()], values.to_vec()).unwrap()))
     };
@@ -79,7 +79,7 @@ pub(super) fn newer_kernels() -> Vec<Model> {
 fn the_newer_kernels_equal_the_reference_in_every_rounding_on_a_core_with_no_fpu() {
     let configuration = Configuration { board: Board::named("cortex-m0").unwrap(), ..configuration() };
     let models =
-        Rounding::ALL.map(|rounding| newer_kernels().into_iter().map(move |model| Model { rounding, ..model }));
+        Rounding::ALL.map(|rounding| newer_kernels().into_iter().map(move |model| GraphData { rounding, ..model }));
     let cases: Vec<_> =
         models.into_iter().flatten().map(|model| GraphCase { configuration: configuration.clone(), model }).collect();
     for outcome in GraphTarget::new(GraphSettings::default()).run(&cases).unwrap() {
@@ -130,7 +130,8 @@ fn an_infinity_that_an_activation_holds_leaves_the_drift_as_it_is() {
 #[test]
 fn a_rounding_that_tips_an_integer_over_is_no_mismatch() {
     // In single precision the sum stays 1. Exactly, it is the next float, which is half of the scale.
-    let (small, scale) = (f32::EPSILON / 2.0, 2f32.next_up());
+    let small = f32::EPSILON / 2.0;
+    let scale = 2f32.next_up();
     assert_passes([
         (Source::Input(floats(&[1, 3], &[1.0, small, small])), None),
         (Source::Constant(floats(&[1, 3], &[1.0; 3])), None),

@@ -4,13 +4,13 @@ use microrig_compiler::graph::{Activation, Op, Rounding, Window, strides};
 use microrig_runtime::Array;
 
 use super::draft::array;
-use crate::support::model::{Model, Source};
+use crate::support::model::{GraphData, Source};
 use crate::support::stored::Value;
 
 /// Valid models that are each simpler than this one, the boldest first.
-pub(super) fn simplifications(model: &Model) -> Vec<Model> {
+pub(super) fn simplifications(model: &GraphData) -> Vec<GraphData> {
     let Ok(values) = model.values() else { return Vec::new() };
-    let mut simpler: Vec<Model> = Vec::new();
+    let mut simpler: Vec<GraphData> = Vec::new();
     for candidate in [fewer_tensors(model, &values), smaller_tensors(model), plainer_layers(model)].concat() {
         if candidate != *model && !simpler.contains(&candidate) && candidate.build("graph").is_ok() {
             simpler.push(candidate);
@@ -19,25 +19,25 @@ pub(super) fn simplifications(model: &Model) -> Vec<Model> {
     simpler
 }
 
-fn edited(model: &Model, edit: impl FnOnce(&mut Model)) -> Model {
+fn edited(model: &GraphData, edit: impl FnOnce(&mut GraphData)) -> GraphData {
     let mut model = model.clone();
     edit(&mut model);
     model
 }
 
-fn fewer_tensors(model: &Model, values: &[Array]) -> Vec<Model> {
+fn fewer_tensors(model: &GraphData, values: &[Array]) -> Vec<GraphData> {
     // A result that becomes an input keeps its value, so the layers after it see what they saw.
     let freeze =
-        |model: &mut Model, layer: usize| model.tensors[layer].source = Source::Input(Value(values[layer].clone()));
+        |model: &mut GraphData, layer: usize| model.tensors[layer].source = Source::Input(Value(values[layer].clone()));
     let alone = |layer: usize| {
-        let mut alone = Model { outputs: vec![layer], ..model.clone() };
+        let mut alone = GraphData { outputs: vec![layer], ..model.clone() };
         for other in model.layers().filter(|other| *other != layer) {
             freeze(&mut alone, other);
         }
         alone.pruned()
     };
     let mut simpler: Vec<_> = model.layers().map(alone).collect();
-    simpler.extend(model.layers().map(|layer| Model { outputs: vec![layer], ..model.clone() }.pruned()));
+    simpler.extend(model.layers().map(|layer| GraphData { outputs: vec![layer], ..model.clone() }.pruned()));
     simpler.push(model.pruned());
     // A bug in a pass may need the layers that are dead, so these remove only one thing each.
     let is_root = |index: &usize| !model.tensors.iter().any(|user| user.operands().contains(index));
@@ -53,16 +53,17 @@ fn fewer_tensors(model: &Model, values: &[Array]) -> Vec<Model> {
         simpler.push(model.clone().rewired(bypass).keeping(&roots.iter().copied().map(bypass).collect::<Vec<_>>()));
     }
     // Merely trading one output for another is no simpler.
-    let weight = |model: &Model| (model.layers().count(), model.tensors.len(), model.outputs.len());
+    let weight = |model: &GraphData| (model.layers().count(), model.tensors.len(), model.outputs.len());
     simpler.retain(|candidate| weight(candidate) < weight(model));
     simpler
 }
 
 /// Keeps the start of one axis of an input or a constant.
-fn crop(model: &mut Model, tensor: usize, axis: usize, size: usize) {
+fn crop(model: &mut GraphData, tensor: usize, axis: usize, size: usize) {
     let tensor = &mut model.tensors[tensor];
     let (Source::Input(Value(value)) | Source::Constant(Value(value))) = &mut tensor.source else { return };
-    let (mut shape, run) = (value.shape().to_vec(), strides(value.shape())[axis]);
+    let mut shape = value.shape().to_vec();
+    let run = strides(value.shape())[axis];
     let whole = std::mem::replace(&mut shape[axis], size);
     *value = array(value.dtype(), &shape, |at| value.value(at / (size * run) * whole * run + at % (size * run)));
     if axis == 0
@@ -72,7 +73,7 @@ fn crop(model: &mut Model, tensor: usize, axis: usize, size: usize) {
     }
 }
 
-fn smaller_tensors(model: &Model) -> Vec<Model> {
+fn smaller_tensors(model: &GraphData) -> Vec<GraphData> {
     let given = model.tensors.iter().enumerate().filter_map(|(index, tensor)| Some((index, tensor.given()?.shape())));
     let axes: Vec<_> = given
         .flat_map(|(tensor, shape)| shape.iter().enumerate().map(move |(axis, size)| (tensor, axis, *size)))
@@ -101,7 +102,7 @@ fn smaller_tensors(model: &Model) -> Vec<Model> {
     simpler
 }
 
-fn plainer_layers(model: &Model) -> Vec<Model> {
+fn plainer_layers(model: &GraphData) -> Vec<GraphData> {
     let edits: [fn(&mut Op, &mut Vec<usize>); 5] = [
         |op, _| {
             if !matches!(op, Op::Map(_))
@@ -127,7 +128,7 @@ fn plainer_layers(model: &Model) -> Vec<Model> {
             }
         },
     ];
-    let plain_names = |model: &mut Model| {
+    let plain_names = |model: &mut GraphData| {
         for (index, tensor) in model.tensors.iter_mut().enumerate() {
             tensor.name = format!("t{index}");
         }

@@ -17,7 +17,8 @@ fn cases(settings: GraphSettings, indices: std::ops::Range<u64>) -> Vec<GraphCas
         (0..GraphTarget::BYTES).map(|_| stream.bits() as u8).collect::<Vec<_>>()
     };
     let case = |index: u64| {
-        let (shared, own) = (bytes(!(index / GraphTarget::BATCH as u64)), bytes(index));
+        let shared = bytes(!(index / GraphTarget::BATCH as u64));
+        let own = bytes(index);
         target.generate(&mut Unstructured::new(&shared), &mut Unstructured::new(&own)).unwrap()
     };
     indices.map(case).collect()
@@ -58,14 +59,13 @@ fn assert_manual_lists(types: &BTreeMap<&str, BTreeSet<String>>) {
 
 #[test]
 fn every_operator_has_a_generator_in_each_type_and_the_manual_lists_them() {
-    let (mut seen, mut types) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    let mut seen = BTreeSet::new();
+    let mut types = BTreeMap::<_, BTreeSet<_>>::new();
     for case in cases(GraphSettings::default(), 0..4000) {
         let (graph, _) = case.model.build("graph").unwrap();
         for node in graph.nodes() {
-            let (text, dtype) = (
-                serde_json::to_string(&node.op).unwrap(),
-                graph[node.inputs[usize::from(node.op == Op::Select)]].dtype(),
-            );
+            let text = serde_json::to_string(&node.op).unwrap();
+            let dtype = graph[node.inputs[usize::from(node.op == Op::Select)]].dtype();
             let mut words = text.split('"').skip(1).step_by(2).map(String::from).peekable();
             let op = words.peek().unwrap().clone();
             seen.extend(words.map(|word| format!("{dtype} {op} {word}")));
@@ -112,7 +112,8 @@ fn every_operator_has_a_generator_in_each_type_and_the_manual_lists_them() {
 
 #[test]
 fn a_short_campaign_reaches_every_tuned_path_and_fusion_with_fusion_on_and_off() {
-    let (mut counts, mut options) = (BTreeMap::new(), BTreeSet::new());
+    let mut counts = BTreeMap::new();
+    let mut options = BTreeSet::new();
     for GraphCase { configuration, model } in cases(GraphSettings::default(), 0..2000) {
         let sources = configuration.generate(&model.build("graph").unwrap().0).unwrap();
         for technique in &sources.techniques {
@@ -139,7 +140,12 @@ fn a_short_campaign_instruments_functions_under_both_compilers() {
 
 #[test]
 fn graphs_are_deep_and_their_layers_vary() {
-    let (mut layers, mut views, mut constant, mut single, mut saturated, mut integers) = (0, 0, 0, 0, 0, 0);
+    let mut layers = 0;
+    let mut views = 0;
+    let mut constant = 0;
+    let mut single = 0;
+    let mut saturated = 0;
+    let mut integers = 0;
     let cases = cases(GraphSettings::default(), 0..2000);
     for model in cases.iter().map(|case| case.model.pruned()) {
         let values = model.values().unwrap();
@@ -197,7 +203,8 @@ fn shrinking_ends_at_one_small_layer_that_still_has_the_trait() {
 
 #[test]
 fn a_graph_gives_the_same_outcome_alone_and_in_a_batch() {
-    let (target, cases) = (GraphTarget::new(GraphSettings::default()), cases(GraphSettings::default(), 14..18));
+    let target = GraphTarget::new(GraphSettings::default());
+    let cases = cases(GraphSettings::default(), 14..18);
     let together = target.run(&cases).unwrap();
     for (case, outcome) in cases.chunks(1).zip(together) {
         assert!(outcome.reached_oracle && outcome.failure.is_none(), "{outcome:?}");
@@ -250,7 +257,8 @@ fn arenas_are_within_5_percent_of_their_lower_bounds_on_average() {
         sources.manifest.arena_bytes as f64 / sources.manifest.arena_lower_bound_bytes as f64
     };
     let ratios: Vec<_> = cases(GraphSettings::default(), 0..1000).iter().map(ratio).collect();
-    let (mean, worst) = (ratios.iter().sum::<f64>() / ratios.len() as f64, ratios.iter().copied().fold(1.0, f64::max));
+    let mean = ratios.iter().sum::<f64>() / ratios.len() as f64;
+    let worst = ratios.iter().copied().fold(1.0, f64::max);
     let exact = ratios.iter().filter(|ratio| **ratio == 1.0).count();
     println!("mean {mean:.4}, worst {worst:.4}, and {exact} of {} at the bound", ratios.len());
     assert!((1.0..=1.05).contains(&mean), "{mean}");

@@ -50,7 +50,9 @@ pub fn input(u: &mut Unstructured) -> Result<Input> {
         }
         3..=5 => ("x.csv", Mutant::of_text(&table(&mut data, u)?, WORDS, u)?),
         _ => {
-            let (height, width, channels) = (u.int_in_range(4..=20)?, u.int_in_range(4..=20)?, *u.choose(&[1, 3])?);
+            let height = u.int_in_range(4..=20)?;
+            let width = u.int_in_range(4..=20)?;
+            let channels = *u.choose(&[1, 3])?;
             data.tensor_type.shape = u.choose(&[[1, height, width, channels], [1, channels, height, width]])?.to_vec();
             data.quantization = (dtype == DType::Int16).then_some(Scaling { scale: 0.01, zero_point: 0 });
             (data.values, data.resizing) =
@@ -65,7 +67,8 @@ pub fn input(u: &mut Unstructured) -> Result<Input> {
 
 /// Quarters, in any of the ways that a table is saved.
 fn table(data: &mut Data, u: &mut Unstructured) -> Result<Vec<u8>> {
-    let (height, width) = (u.int_in_range(1..=4)?, u.int_in_range(1..=4)?);
+    let height = u.int_in_range(1..=4)?;
+    let width = u.int_in_range(1..=4)?;
     let steps = (0..height * width).map(|_| u.int_in_range(-60..=60_i8).map(|step| f64::from(2 * step + 1)));
     let steps = steps.collect::<Result<Vec<_>>>()?;
     data.quantization = u.arbitrary::<bool>()?.then_some(Scaling { scale: 0.25, zero_point: 0 });
@@ -102,7 +105,8 @@ fn encoded(lines: &[String], u: &mut Unstructured) -> Result<Vec<u8>> {
 
 /// Works a PNG file's checksums out again, so that its edits reach the decoder.
 fn resealed(file: &[u8]) -> Vec<u8> {
-    let (mut file, mut start) = (file.to_vec(), 8);
+    let mut file = file.to_vec();
+    let mut start = 8;
     while let Some(length) = file.get(start..).and_then(|rest| rest.first_chunk()) {
         let end = start + 8 + u32::from_be_bytes(*length) as usize;
         let Some(chunk) = file.get(start + 4..end).filter(|_| end + 4 <= file.len()) else { break };
@@ -129,7 +133,8 @@ impl Data {
     }
 
     pub fn check(&self, file: &[u8], is_sound: bool, trace: &mut Trace) -> Result<Refusal, Failure> {
-        let (mut slot, mut options) = (Slot::new(Role::Input, "x", self.tensor_type.clone()), Options::default());
+        let mut slot = Slot::new(Role::Input, "x", self.tensor_type.clone());
+        let mut options = Options::default();
         slot.quantization = self.quantization;
         (options.image.crop, options.image.filter) = (self.resizing.0, self.resizing.1.then_some(Filter::Bicubic));
         let value = match tensors::parse(self.file_name(), &self.bytes(file), &slot, &options) {
@@ -155,7 +160,8 @@ fn label(index: usize) -> String {
 }
 
 pub fn labels(u: &mut Unstructured) -> Result<Input> {
-    let (count, style) = (u.int_in_range(2..=5)?, u.int_in_range(0..=3_usize)?);
+    let count = u.int_in_range(2..=5)?;
+    let style = u.int_in_range(0..=3_usize)?;
     let line = |index| match style {
         0 => label(index),
         1 => format!("{index} {}", label(index)),

@@ -71,10 +71,8 @@ fn c_array(model: &[u8], u: &mut Unstructured) -> Result<Mutant> {
     };
     let lines: Vec<String> = model.chunks(12).map(|line| line.iter().map(element).collect()).collect();
     let (open, close) = if style == 3 { ("", "") } else { ("{", "}") };
-    let (head, tail) = (
-        format!("#include \"m.h\"\n/* a */ int t[2] = {{1, 2}};\nalignas(8) const char m[] = {open} // b\n"),
-        format!("\n{close};\nconst int m_len = {};\n", model.len()),
-    );
+    let head = format!("#include \"m.h\"\n/* a */ int t[2] = {{1, 2}};\nalignas(8) const char m[] = {open} // b\n");
+    let tail = format!("\n{close};\nconst int m_len = {};\n", model.len());
     let file = [&*head, &lines.join("\n"), &tail].concat().into_bytes();
     if u.arbitrary()? {
         Mutant::of_text(&file, SOURCE_WORDS, u)
@@ -85,7 +83,8 @@ fn c_array(model: &[u8], u: &mut Unstructured) -> Result<Mutant> {
 
 /// A `.npy` file in any version, byte order and element order.
 fn tensor_file(tensor_type: &TensorType, u: &mut Unstructured) -> Result<Vec<u8>> {
-    let (TensorType { dtype, shape }, version) = (tensor_type, u.int_in_range(1..=3)?);
+    let TensorType { dtype, shape } = tensor_type;
+    let version = u.int_in_range(1..=3)?;
     let (is_big_endian, is_fortran): (bool, bool) = u.arbitrary()?;
     let mut positions: Vec<_> = (0..tensor_type.elements()).collect();
     if is_fortran {
@@ -112,7 +111,8 @@ fn tensor_file(tensor_type: &TensorType, u: &mut Unstructured) -> Result<Vec<u8>
 }
 
 fn board_file(board: &Board) -> String {
-    let (name, target) = (board.name(), board.target());
+    let name = board.name();
+    let target = board.target();
     let mut text =
         format!("format = 1\nname = {name:?}\ncore = {:?}\nfpu = {:?}\n", target.core.name(), target.fpu.name());
     let _ = writeln!(text, "generic = {}\ncores = {}", board.is_generic(), board.cores());

@@ -18,7 +18,8 @@ const MAX_EVALUATED: u64 = 1 << 16;
 static BOARD: LazyLock<Board> = LazyLock::new(|| Board::named("cortex-m4").expect("it is built in"));
 
 pub fn check(input: &Input, trace: &mut Trace) -> Result<(), Failure> {
-    let (name, file) = (input.format.file_name(), input.file.bytes());
+    let name = input.format.file_name();
+    let file = input.file.bytes();
     let is_sound = file == input.file.original();
     let (kind, refusal) = match &input.format {
         Format::Model => ("model", model(name, &file, trace)?),
@@ -77,7 +78,8 @@ fn tensor(name: &str, file: &[u8], sound: Option<&TensorType>, trace: &mut Trace
         Ok(array) => array,
         Err(problem) => return Ok(Some(format!("{name}: {problem}"))),
     };
-    let (found, bytes) = (array.tensor_type(), array.bytes().len());
+    let found = array.tensor_type();
+    let bytes = array.bytes().len();
     require!(bytes == found.bytes() && bytes < file.len(), "a tensor has the wrong size", "{found} has {bytes} bytes");
     if let Some(expected) = sound {
         let counted = |index: usize| if expected.dtype == DType::Bool { index.min(1) } else { index } as f64;

@@ -25,7 +25,8 @@ pub fn files(target: Target, units: &[Unit], archive_after: u8) -> Vec<(String, 
         let chosen = units.iter().enumerate().filter(|(_, unit)| unit.is_member == is_member);
         chosen.map(|(number, unit)| (format!("unit{number}.o"), object(target, number, unit))).collect()
     };
-    let (mut files, members) = (written(false), written(true));
+    let mut files = written(false);
+    let members = written(true);
     if !members.is_empty() {
         files.insert(files.len().min(archive_after.into()), (ARCHIVE.into(), elf::archive(&members)));
     }
@@ -48,7 +49,8 @@ fn object(target: Target, number: usize, unit: &Unit) -> Vec<u8> {
     let mut object = Object::new(target);
     let bare = |name, binding, part| Symbol { name, binding, part, value: 0, bytes: 0, is_function: false };
     for definition in &unit.definitions {
-        let (name, alignment) = (symbol_name(definition.name), u64::from(definition.alignment));
+        let name = symbol_name(definition.name);
+        let alignment = u64::from(definition.alignment);
         let bytes = match definition.kind {
             Kind::Text => elf::returning(target, definition.tag),
             _ => vec![definition.tag; definition.bytes.into()],
@@ -65,7 +67,8 @@ fn object(target: Target, number: usize, unit: &Unit) -> Vec<u8> {
         }
     }
     for (index, probe) in unit.probes.iter().enumerate() {
-        let (name, label) = (symbol_name(probe.name), format!("{LABEL}{index}"));
+        let name = symbol_name(probe.name);
+        let label = format!("{LABEL}{index}");
         if !object.symbols.iter().any(|symbol| symbol.name == name) {
             let is_weak = unit.has_weak_references && probe.name >= FUNCTIONS;
             object.symbols.push(bare(name, if is_weak { Binding::Weak } else { Binding::Global }, None));
@@ -79,9 +82,10 @@ fn object(target: Target, number: usize, unit: &Unit) -> Vec<u8> {
 
 fn thumb(probe: &Probe) -> Part {
     let halves = |addend: i32| [addend as u64 & 0xffff, addend as u64 >> 16 & 0xffff];
-    let ([low, high], [relative_low, relative_high]) =
-        (halves(probe.addend.into()), halves(i32::from(probe.addend) + 2));
-    let (first, second) = (low >> 12 | (low >> 11 & 1) << 10, (low >> 8 & 7) << 12 | low & 0xff);
+    let [low, high] = halves(probe.addend.into());
+    let [relative_low, relative_high] = halves(i32::from(probe.addend) + 2);
+    let first = low >> 12 | (low >> 11 & 1) << 10;
+    let second = (low >> 8 & 7) << 12 | low & 0xff;
     let (words, relocations): (&[u64], &[(u64, u32)]) = match (probe.name < FUNCTIONS, probe.route) {
         (true, 0) => (&[0xb510, 0xf7ff, 0xfffe, 0xbd10], &[(2, 10)]), // push; bl (THM_CALL); pop
         (true, 1) => (&[0xf7ff, 0xbffe], &[(0, 30)]),                 // b.w (THM_JUMP24)

@@ -47,7 +47,8 @@ fn in_session(
         Ok(session) => session,
         Err(error) => return Ok(Err(("does not fit", error.into()))),
     };
-    let (result, used) = (work(&session), session.used());
+    let result = work(&session);
+    let used = session.used();
     require!(used.as_ref().is_ok_and(|used| *used == SectionBytes::default()), "memory stays allocated", "{used:?}");
     Ok(result)
 }
@@ -72,7 +73,8 @@ fn judge(
 }
 
 pub fn check_code(board: &Board, folder: &Path, mutant: &Mutant, trace: &mut Trace) -> Result<(), Failure> {
-    let (file, path) = (mutant.bytes(), folder.join(CODE_FILE));
+    let file = mutant.bytes();
+    let path = folder.join(CODE_FILE);
     trace.number(ObjectSummary::of(CODE_FILE, &file).map_or(0, |objects| objects.len() as u64));
     let link = || {
         let mut linker = Linker::new(board.target());
@@ -102,7 +104,9 @@ pub fn check_code(board: &Board, folder: &Path, mutant: &Mutant, trace: &mut Tra
     judge("code file", result, file == mutant.original(), folder, trace)?;
 
     let Ok(firmware) = Firmware::load(path, board) else { return Ok(()) };
-    let (mut input, mut output, mut errors) = (std::io::empty(), std::io::sink(), std::io::sink());
+    let mut input = std::io::empty();
+    let mut output = std::io::sink();
+    let mut errors = std::io::sink();
     let mut host = Host::new(&mut input, &mut output, &mut errors);
     host.max_instructions = MAX_INSTRUCTIONS;
     let exit = simulators::simulator(firmware.board()).and_then(|mut device| firmware.run(&mut device, host));
@@ -127,7 +131,8 @@ pub fn sealed(manifest: &[u8], object: &[u8]) -> Vec<u8> {
 }
 
 pub fn module_files(manifest: &Mutant, object: &Mutant, resealed: bool) -> Vec<(String, Vec<u8>)> {
-    let (manifest, object) = (manifest.bytes(), object.bytes());
+    let manifest = manifest.bytes();
+    let object = object.bytes();
     let manifest = if resealed { sealed(&manifest, &object) } else { manifest };
     vec![("manifest.json".into(), manifest), ("net.o".into(), object)]
 }
@@ -154,7 +159,8 @@ pub fn check_module(
 }
 
 fn infer(session: &Session, module: &Module, trace: &mut Trace) -> Result<(), Stop> {
-    let (mut executor, manifest) = (Executor::new(session, module).map_err(at("does not load"))?, module.manifest());
+    let mut executor = Executor::new(session, module).map_err(at("does not load"))?;
+    let manifest = module.manifest();
     let types: Vec<_> = manifest.inputs.iter().map(|input| manifest.buffers[*input].tensor_type.clone()).collect();
     let inputs = seeded_inputs(&types, 0);
     let set_inputs = |executor: &mut Executor| {
@@ -202,7 +208,8 @@ pub fn check_pipeline(folder: &Path, file: &Mutant, trace: &mut Trace) -> Result
 }
 
 fn stream_item(pipeline: &Pipeline, trace: &mut Trace) -> Result<(), StreamError> {
-    let (wiring, mut stream) = (pipeline.wiring()?, simulators::start(pipeline, |builder| builder)?);
+    let wiring = pipeline.wiring()?;
+    let mut stream = simulators::start(pipeline, |builder| builder)?;
     let values = seeded_inputs(&Vec::from_iter(wiring.given.iter().map(|own| own.tensor_type.clone())), 0);
     stream.push_in_order(&values)?;
     for item in stream.drain() {

@@ -50,7 +50,8 @@ pub fn input(u: &mut Unstructured) -> Result<Input> {
 fn units(u: &mut Unstructured) -> Result<Vec<Unit>> {
     let mut units: Vec<Unit> = Vec::new();
     for number in 0..u.int_in_range(1..=5)? {
-        let (is_member, has_weak_references) = (number > 0 && u.ratio(1, 3)?, u.ratio(1, 4)?);
+        let is_member = number > 0 && u.ratio(1, 3)?;
+        let has_weak_references = u.ratio(1, 4)?;
         let mut definitions = Vec::new();
         for name in 0..NAMES {
             if u.ratio(3, 5)? {
@@ -113,7 +114,9 @@ fn tables(file: &[u8]) -> Vec<Range<usize>> {
     let word = 4 * usize::from(file[4]);
     let field =
         |at: usize, bytes: usize| file[at..][..bytes].iter().rev().fold(0, |all, byte| all << 8 | usize::from(*byte));
-    let (start, count, entry_bytes) = (field(24 + 2 * word, word), field(36 + 3 * word, 2), 16 + 6 * word);
+    let start = field(24 + 2 * word, word);
+    let count = field(36 + 3 * word, 2);
+    let entry_bytes = 16 + 6 * word;
     let sections = (0..count).map(|index| start + index * entry_bytes + 8 + 2 * word);
     let sections = sections.map(|at| field(at, word)..field(at, word) + field(at + word, word));
     let mut ranges: Vec<_> = sections.filter(|range| !range.is_empty() && range.end <= file.len()).collect();
@@ -124,7 +127,8 @@ fn tables(file: &[u8]) -> Vec<Range<usize>> {
 
 fn module(u: &mut Unstructured) -> Result<Files> {
     let sound = damage::sealed(seeds::MANIFEST, seeds::MODULE_OBJECT);
-    let (mut manifest, mut object) = (Mutant::unchanged(&sound), Mutant::unchanged(seeds::MODULE_OBJECT));
+    let mut manifest = Mutant::unchanged(&sound);
+    let mut object = Mutant::unchanged(seeds::MODULE_OBJECT);
     if u.ratio(3, 4)? {
         manifest = Mutant::of_text(&sound, MANIFEST_WORDS, u)?
     } else {

@@ -27,9 +27,9 @@ impl Unit {
 }
 
 /// The units that are linked, each with its number: those given, then the members that they need.
-struct Model<'a>(Vec<(usize, &'a Unit)>);
+struct Predictor<'a>(Vec<(usize, &'a Unit)>);
 
-impl<'a> Model<'a> {
+impl<'a> Predictor<'a> {
     fn new(units: &'a [Unit]) -> Self {
         let mut model = Self(units.iter().enumerate().filter(|(_, unit)| !unit.is_member).collect());
         loop {
@@ -63,7 +63,8 @@ impl<'a> Model<'a> {
     }
 
     fn has_duplicates(&self) -> bool {
-        let (all, mut seen) = (self.0.iter().flat_map(|(_, unit)| &unit.definitions), BTreeSet::new());
+        let all = self.0.iter().flat_map(|(_, unit)| &unit.definitions);
+        let mut seen = BTreeSet::new();
         all.filter(|definition| definition.binding == Binding::Global).any(|definition| !seen.insert(definition.name))
     }
 }
@@ -73,7 +74,8 @@ fn failing<E: Display>(signature: &str) -> impl Fn(E) -> Failure {
 }
 
 pub fn check(board: &Board, units: &[Unit], archive_after: u8, trace: &mut Trace) -> Result<(), Failure> {
-    let (model, mut linker) = (Model::new(units), Linker::new(board.target()));
+    let model = Predictor::new(units);
+    let mut linker = Linker::new(board.target());
     let mut files = assemble::files(board.target(), units, archive_after).into_iter();
     let linked = files.try_for_each(|(name, bytes)| linker.add(&name, bytes).map(drop)).and_then(|()| linker.finish());
     let missing: BTreeSet<_> = model.missing().into_iter().map(symbol_name).collect();
@@ -96,7 +98,7 @@ pub fn check(board: &Board, units: &[Unit], archive_after: u8, trace: &mut Trace
     Ok(())
 }
 
-fn run(board: &Board, model: &Model, program: &Program, trace: &mut Trace) -> Result<(), Failure> {
+fn run(board: &Board, model: &Predictor, program: &Program, trace: &mut Trace) -> Result<(), Failure> {
     let builder = Session::builder(board).sanitize(Sanitize::Off).max_instructions(100).fit(program);
     let session = builder.and_then(simulators::open).map_err(failing("a session does not open"))?;
     let may_not_reach = board.target().arch() == Arch::RiscV
@@ -116,14 +118,15 @@ fn run(board: &Board, model: &Model, program: &Program, trace: &mut Trace) -> Re
     Ok(())
 }
 
-fn probe_all(model: &Model, code: &LoadedModule, trace: &mut Trace) -> Result<(), Failure> {
+fn probe_all(model: &Predictor, code: &LoadedModule, trace: &mut Trace) -> Result<(), Failure> {
     let call = |name: &str, arguments: &[Arg]| {
         let function = code.function(name).map_err(failing("a global function is missing"))?;
         function.call(arguments).map(|result| result.as_i32).map_err(failing("relocated code faults"))
     };
     let mut variables = BTreeMap::new();
     for (name, unit, probe) in model.probes() {
-        let (result, definition) = (call(&name, &[])?, model.resolve(unit, probe.name));
+        let result = call(&name, &[])?;
+        let definition = model.resolve(unit, probe.name);
         let address = u64::from(result.wrapping_sub(probe.addend.into()) as u32);
         trace.number(result as u64);
         let Some(definition) = definition else {

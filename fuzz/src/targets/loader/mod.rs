@@ -119,7 +119,8 @@ impl Target for LoaderTarget {
         let unwritable = |error| Error::Machine(format!("cannot make a temporary folder ({error}); set TMPDIR"));
         let folder = tempfile::Builder::new().prefix("microrig").tempdir().map_err(unwritable)?;
         let run = |input: &Input| {
-            let (board, folder) = (input.core.board(), folder.path());
+            let board = input.core.board();
+            let folder = folder.path();
             let files = if let Files::Generated { .. } = input.files { Vec::new() } else { self.attachments(input) };
             files.iter().try_for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes)).map_err(unwritable)?;
             Ok(Trace::of(|trace| {

@@ -28,7 +28,8 @@ fn small(dice: &mut Dice, low: usize, high: usize) -> u8 {
 
 pub fn script(u: &mut Unstructured) -> Script {
     let dice = &mut Dice(u);
-    let (has_kinds, has_faults) = (dice.one_in(3), dice.one_in(2));
+    let has_kinds = dice.one_in(3);
+    let has_faults = dice.one_in(2);
     let stages = (0..dice.within(1..=MAX_STAGES)).map(|_| stage(dice, has_kinds, has_faults)).collect();
     let mut script = Script {
         stages,
@@ -41,7 +42,8 @@ pub fn script(u: &mut Unstructured) -> Script {
         steps: Vec::new(),
     };
     for _ in 0..dice.within(0..=20) {
-        let (gives, receives) = (!dice.one_in(12), !dice.one_in(12));
+        let gives = !dice.one_in(12);
+        let receives = !dice.one_in(12);
         script.wires.push((end(&script, gives, dice), end(&script, !receives, dice)));
     }
     if !dice.one_in(8) {

@@ -2,7 +2,7 @@
 
 use super::{End, Kind, Stage};
 
-pub struct Model {
+pub struct Predictor {
     pub stages: Vec<Stage>,
     pub inputs: u8,
     pub outputs: u8,
@@ -17,7 +17,7 @@ impl Kind {
     }
 }
 
-impl Model {
+impl Predictor {
     /// The ends that the caller gives values.
     pub fn given(&self) -> Vec<End> {
         let parameters = (0..self.groups).flat_map(|group| [0, 1].map(|index| End::Parameter(group, index)));

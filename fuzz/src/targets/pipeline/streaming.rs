@@ -9,7 +9,7 @@ use microrig_runtime::{Array, CallError};
 use microrig_sim::FaultKind;
 use microrig_sim::support::Random;
 
-use super::model::Model;
+use super::model::Predictor;
 use super::{End, Kind, Script, Step};
 use crate::Failure;
 use crate::support::simulators;
@@ -89,7 +89,7 @@ fn word(end: End, seed: u8) -> u32 {
 }
 
 /// The names and values of some of the ends that the caller gives.
-fn values(model: &Model, ends: impl Iterator<Item = (String, End)>, seed: u8) -> Vec<(String, Array)> {
+fn values(model: &Predictor, ends: impl Iterator<Item = (String, End)>, seed: u8) -> Vec<(String, Array)> {
     let array = |end: End| {
         let kind = model.fed_by(end).find_map(|sink| model.kind(sink)).unwrap_or(Kind::Unscaled);
         Array::from_bytes(kind.tensor_type(), word(end, seed).to_le_bytes().into()).expect("each kind has four bytes")
@@ -97,7 +97,7 @@ fn values(model: &Model, ends: impl Iterator<Item = (String, End)>, seed: u8) ->
     ends.map(|(name, end)| (name, array(end))).collect()
 }
 
-fn inputs(model: &Model, count: u8, seed: u8) -> Vec<(String, Array)> {
+fn inputs(model: &Predictor, count: u8, seed: u8) -> Vec<(String, Array)> {
     values(model, (0..count).rev().map(|at| (format!("x{at}"), End::Input(at))), seed)
 }
 
@@ -107,7 +107,7 @@ fn borrowed(values: &[(String, Array)]) -> Vec<(&str, &Array)> {
 
 /// The model of one stream.
 struct Expected<'a> {
-    model: &'a Model,
+    model: &'a Predictor,
     capacity: usize,
     /// The seed of each group's values.
     groups: Vec<Option<u8>>,
@@ -117,7 +117,7 @@ struct Expected<'a> {
 }
 
 impl<'a> Expected<'a> {
-    fn new(model: &'a Model, capacity: u8) -> Self {
+    fn new(model: &'a Predictor, capacity: u8) -> Self {
         let groups = vec![None; model.groups.into()];
         Self { model, capacity: capacity.into(), groups, pushed: 0, unread: VecDeque::new(), reported: None }
     }
@@ -130,7 +130,8 @@ impl<'a> Expected<'a> {
         } else if self.unread.len() == self.capacity {
             return Answer::Full;
         }
-        let (model, item) = (self.model, self.pushed);
+        let model = self.model;
+        let item = self.pushed;
         let given = |end| match end {
             End::Parameter(group, _) => word(end, self.groups[usize::from(group)].unwrap_or(0)),
             _ => word(end, seed),
@@ -206,7 +207,8 @@ fn take(step: Step, stream: &mut Stream, expected: &mut Expected, trace: &mut Tr
         }
         Step::Read => ("a read", Answer::of_read(stream.read()), expected.read()),
         Step::Poll => {
-            let (right, mut actual) = (expected.read(), Answer::of_read(stream.try_read()));
+            let right = expected.read();
+            let mut actual = Answer::of_read(stream.try_read());
             while actual == Answer::Nothing && right != Answer::Nothing {
                 std::thread::sleep(Duration::from_micros(50));
                 actual = Answer::of_read(stream.try_read());
@@ -247,7 +249,7 @@ fn take(step: Step, stream: &mut Stream, expected: &mut Expected, trace: &mut Tr
     compare(call, &[actual], &[right], trace)
 }
 
-pub fn check(script: &Script, pipeline: &Pipeline, model: &Model, trace: &mut Trace) -> Result<(), Failure> {
+pub fn check(script: &Script, pipeline: &Pipeline, model: &Predictor, trace: &mut Trace) -> Result<(), Failure> {
     let mut number = 0;
     for steps in script.steps.split(|step| matches!(step, Step::Restart)) {
         // Each of the stream's threads holds this until it ends.

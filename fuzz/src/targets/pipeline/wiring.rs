@@ -9,7 +9,7 @@ use microrig_runtime::pipeline::Pipeline;
 use microrig_runtime::{DType, Error, Linker, Module, TensorType};
 use microrig_sim::Board;
 
-use super::model::Model;
+use super::model::Predictor;
 use super::{End, Kind, Script, Stage};
 use crate::Failure;
 use crate::support::seeds;
@@ -77,13 +77,14 @@ fn sound<T>(what: &str, result: Result<T, Error>) -> Result<T, Failure> {
 
 struct Builder<'a> {
     pipeline: Pipeline,
-    model: Model,
+    model: Predictor,
     trace: &'a mut Trace,
 }
 
 impl Builder<'_> {
     fn add_stage(&mut self, stage: Stage) -> Result<u8, Failure> {
-        let (board, index) = (&BOARDS[usize::from(stage.is_riscv)], self.model.stages.len());
+        let board = &BOARDS[usize::from(stage.is_riscv)];
+        let index = self.model.stages.len();
         sound("stage", self.pipeline.add_stage(&format!("s{index}"), &sound("module", module(&stage, board))?, board))?;
         self.model.stages.push(stage);
         Ok(index as u8)
@@ -125,15 +126,17 @@ impl Builder<'_> {
 
     fn compare(&self) -> Result<(), Failure> {
         let expected = self.model.wires.iter().map(|(from, to)| (from.spelled(false), to.spelled(false)));
-        let (expected, actual) = (BTreeSet::from_iter(expected), BTreeSet::from_iter(self.pipeline.wires()));
+        let expected = BTreeSet::from_iter(expected);
+        let actual = BTreeSet::from_iter(self.pipeline.wires());
         require!(expected == actual, "the wires are not those that were accepted", "{actual:?}, not {expected:?}");
-        let (is_complete, refusal) = (self.model.is_complete(), self.pipeline.wiring().err());
+        let is_complete = self.model.is_complete();
+        let refusal = self.pipeline.wiring().err();
         require!(is_complete == refusal.is_none(), "loose ends are misjudged", "{actual:?} gives {refusal:?}");
         Ok(())
     }
 
     fn connect_open_ends(&mut self) -> Result<(), Failure> {
-        let unused = |model: &Model| model.given().into_iter().find(|end| model.fed_by(*end).next().is_none());
+        let unused = |model: &Predictor| model.given().into_iter().find(|end| model.fed_by(*end).next().is_none());
         for sink in self.model.sinks() {
             let source = match (self.model.source(sink), sink, unused(&self.model)) {
                 (Some(_), ..) => continue,
@@ -160,8 +163,8 @@ impl Builder<'_> {
 }
 
 /// If there is a folder, the pipeline is saved in it, moved and loaded.
-pub fn build(script: &Script, folder: Option<&Path>, trace: &mut Trace) -> Result<(Pipeline, Model), Failure> {
-    let model = Model { stages: Vec::new(), inputs: 0, outputs: 0, groups: script.groups, wires: Vec::new() };
+pub fn build(script: &Script, folder: Option<&Path>, trace: &mut Trace) -> Result<(Pipeline, Predictor), Failure> {
+    let model = Predictor { stages: Vec::new(), inputs: 0, outputs: 0, groups: script.groups, wires: Vec::new() };
     let mut builder = Builder { pipeline: Pipeline::new("fuzzed"), model, trace };
     sound("capacity", builder.pipeline.set_capacity(script.capacity.into()))?;
     script.stages.iter().try_for_each(|stage| builder.add_stage(stage.clone()).map(drop))?;

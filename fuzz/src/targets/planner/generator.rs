@@ -11,8 +11,11 @@ pub fn problem(u: &mut Unstructured) -> Result<Problem> {
         Ok(Move { buffer: u.arbitrary()?, beside: u.arbitrary()?, at_its_end: u.arbitrary()?, distance, growth })
     });
     let moves = moves.collect::<Result<_>>()?;
-    let (is_chain, steps, longest) = (u.ratio(1, 3)?, u.int_in_range(0..=24)?, u.int_in_range(1..=12)?);
-    let (largest, strictest) = (*u.choose(&[4, 64, 64, 4096, 1 << 30])?, u.int_in_range(0..=6_u8)?);
+    let is_chain = u.ratio(1, 3)?;
+    let steps = u.int_in_range(0..=24)?;
+    let longest = u.int_in_range(1..=12)?;
+    let largest = *u.choose(&[4, 64, 64, 4096, 1 << 30])?;
+    let strictest = u.int_in_range(0..=6_u8)?;
     let pools = (0..*u.choose(&[0, 0, 1, 2])?).map(|_| u.int_in_range(0..=3 * largest)).collect::<Result<_>>()?;
     let buffers = (0..u.int_in_range(0..=32)?).map(|index| {
         Ok(Buffer {

@@ -7,15 +7,18 @@ use crate::Failure;
 use crate::support::trace::{Trace, require};
 
 fn is_offered(requests: &[Request], old: usize, new: usize) -> bool {
-    let (theirs, ours) = (&requests[old], &requests[new]);
+    let theirs = &requests[old];
+    let ours = &requests[new];
     ours.may_overwrite.contains(&old) && theirs.live.end() == ours.live.start() && theirs.bytes >= ours.bytes
 }
 
 /// The buffers that are live with one, and that hold some byte of this block.
 fn overlapping_buffers(requests: &[Request], plan: &Plan, index: usize, block: &Block) -> Vec<usize> {
-    let (ours, end) = (&requests[index].live, block.offset + block.bytes);
+    let ours = &requests[index].live;
+    let end = block.offset + block.bytes;
     let collides = |number: &usize| {
-        let (other, theirs) = (&plan.blocks[*number], &requests[*number].live);
+        let other = &plan.blocks[*number];
+        let theirs = &requests[*number].live;
         *number != index
             && block.offset.max(other.offset) < end.min(other.offset + other.bytes)
             && ours.clone().any(|step| theirs.contains(&step))
@@ -26,7 +29,8 @@ fn overlapping_buffers(requests: &[Request], plan: &Plan, index: usize, block: &
 
 /// What is wrong with a buffer's block, with all the others where the plan has them.
 fn flaw(requests: &[Request], plan: &Plan, index: usize) -> Option<&'static str> {
-    let (request, block) = (&requests[index], &plan.blocks[index]);
+    let request = &requests[index];
+    let block = &plan.blocks[index];
     let is_in_place = |other: usize| {
         plan.blocks[other].offset == block.offset && is_offered(requests, other.min(index), other.max(index))
     };
@@ -58,7 +62,8 @@ fn state(problem: &Problem) -> plan::Problem {
 
 pub fn check(case: &Problem, trace: &mut Trace) -> Result<(), Failure> {
     let problem = state(case);
-    let (requests, plan) = (&problem.requests, plan::search(&problem));
+    let requests = &problem.requests;
+    let plan = plan::search(&problem);
     for block in &plan.blocks {
         trace.number(block.offset);
     }
@@ -132,11 +137,13 @@ fn check_gaps(requests: &[Request], plan: &Plan, trace: &mut Trace) -> Result<()
 
 fn check_checker(problem: &plan::Problem, mut plan: Plan, change: &Move, trace: &mut Trace) -> Result<(), Failure> {
     let [buffer, beside] = [change.buffer, change.beside].map(|choice| usize::from(choice) % plan.blocks.len());
-    let (beside, block) = (plan.blocks[beside].clone(), &mut plan.blocks[buffer]);
+    let beside = plan.blocks[beside].clone();
+    let block = &mut plan.blocks[buffer];
     let edge = beside.offset + if change.at_its_end { beside.bytes } else { 0 };
     (block.pool, block.offset) = (beside.pool, edge.saturating_add_signed(change.distance.into()));
     block.bytes = block.bytes.saturating_add_signed(change.growth.into());
-    let (flaw, verdict) = (flaw(&problem.requests, &plan, buffer), plan::check(problem, &plan));
+    let flaw = flaw(&problem.requests, &plan, buffer);
+    let verdict = plan::check(problem, &plan);
     trace.cover("changed plan", flaw.unwrap_or("no flaw"));
     match flaw {
         Some(flaw) => {

@@ -23,8 +23,10 @@ pub fn script(bytes: &mut Unstructured) -> Script {
         [Kind::Load, Kind::AtomicAdd, Kind::AtomicAdd, Kind::AtomicAdd],
     ]);
     // One race among many accesses is the hardest to find.
-    let (mut races_left, may_leave) = (dice.within(0..=1), dice.one_in(4));
-    let (mut steps, mut phase) = (Vec::new(), Vec::<Access>::new());
+    let mut races_left = dice.within(0..=1);
+    let may_leave = dice.one_in(4);
+    let mut steps = Vec::new();
+    let mut phase = Vec::<Access>::new();
     for _ in 0..dice.within(1..=60) {
         let core = dice.within(0..=cores - 1) as u8;
         match dice.within(0..=19) {

@@ -44,7 +44,8 @@ pub struct Prediction {
 
 /// Brings numbers into range, and leaves out what follows a core's return. One core always stays.
 fn possible_steps(platform: &Platform, script: &Script) -> Vec<Step> {
-    let (cores, mut gone) = (script.cores, BTreeSet::new());
+    let cores = script.cores;
+    let mut gone = BTreeSet::new();
     let possible = |step: &Step| match *step {
         Step::Access(access) if !gone.contains(&(access.core % cores)) => {
             Some(Step::Access(access.nearest_valid(platform, cores)))
@@ -76,9 +77,12 @@ pub fn predict(platform: &Platform, script: &Script) -> Prediction {
     let steps = possible_steps(platform, script);
     let mut areas = Area::ALL.map(|area| vec![0; area.bytes()]);
     let mut hashes: Vec<u32> = (1..=script.cores.into()).collect();
-    let (mut serial_passes, mut failure) = (0, None);
+    let mut serial_passes = 0;
+    let mut failure = None;
     for (index, phase) in steps.split(|step| matches!(step, Step::Barrier)).enumerate() {
-        let (mut accesses, mut races, mut gone) = (Vec::<Access>::new(), Vec::new(), BTreeSet::new());
+        let mut accesses = Vec::<Access>::new();
+        let mut races = Vec::new();
+        let mut gone = BTreeSet::new();
         let mut delays = vec![0; script.cores.into()];
         for step in phase {
             match *step {

@@ -82,7 +82,8 @@ impl Rig {
 /// Whether a fault names this access as the later one, and that as the earlier.
 fn names_race(fault: &Fault, later: &Access, earlier: &Access) -> bool {
     let name = |access: &Access| {
-        let (Access { core, bytes, .. }, kind) = (access, ["read", "write", ""][access.kind as usize]);
+        let Access { core, bytes, .. } = access;
+        let kind = ["read", "write", ""][access.kind as usize];
         format!("core {core}'s {}{bytes}-byte {kind}", if access.kind == Kind::AtomicAdd { "atomic " } else { "" })
     };
     // A store that crosses into a followed page arrives byte by byte.
@@ -107,7 +108,8 @@ fn judge(run: &Run, prediction: &Prediction, cores: u8) -> Result<(), Failure> {
             require!(*returned == i32::from(cores), "a call gives the wrong result", "{returned} on {cores} cores");
             let wrong = (0..3).find(|&index| run.outputs[index] != outputs[index]);
             require!(wrong.is_none(), "a program with no race gives wrong outputs", "output {wrong:?} differs");
-            let (cycles, passes) = (counts.map_or(0, |counts| counts.cycles), prediction.serial_passes);
+            let cycles = counts.map_or(0, |counts| counts.cycles);
+            let passes = prediction.serial_passes;
             require!(cycles >= 3 * passes, "a core leaves a barrier early", "{cycles} cycles for {passes} passes");
         }
         (Ending::Races(pairs), Err(fault)) if fault.kind == FaultKind::DataRace => {
@@ -145,7 +147,8 @@ fn name_of(ending: &Ending) -> &'static str {
 }
 
 pub fn check(platform: &Platform, script: &Script, trace: &mut Trace) -> Result<(), Failure> {
-    let (prediction, cores) = (predict(platform, script), script.cores);
+    let prediction = predict(platform, script);
+    let cores = script.cores;
     trace.cover("board", platform.board.name());
     trace.cover("cores", &cores.to_string());
     trace.cover("result", name_of(&prediction.ending));

@@ -9,13 +9,16 @@ const NEWEST: u8 = 0;
 const MAX_SESSIONS: usize = 3;
 
 pub fn script(settings: &SessionSettings, u: &mut Unstructured) -> Result<Script> {
-    let (drop_order, left_out) = (u.arbitrary()?, u.arbitrary::<u32>()? & u.arbitrary::<u32>()?);
-    let (mut steps, mut sessions) = (opening(settings, u)?, 1);
+    let drop_order = u.arbitrary()?;
+    let left_out = u.arbitrary::<u32>()? & u.arbitrary::<u32>()?;
+    let mut steps = opening(settings, u)?;
+    let mut sessions = 1;
     for _ in 0..u.int_in_range(1..=48_u8)? {
         if u.is_empty() {
             break;
         }
-        let (kind, pick) = (u.int_in_range(0..=31_u8)?, u.arbitrary()?);
+        let kind = u.int_in_range(0..=31_u8)?;
+        let pick = u.arbitrary()?;
         match kind {
             _ if left_out >> kind & 1 == 1 => {}
             0 if sessions < MAX_SESSIONS => {

@@ -55,7 +55,8 @@ impl Kernel {
             Self::PackedSum => (Abi::Packed, vec![Arg::input(tensors[0]), Arg::I32(number)]),
             Self::Scalars => {
                 let (short, long) = scalars(number);
-                let ([a, c, e, g], [b, d, f]) = (short.map(Arg::I32), long.map(Arg::I64));
+                let [a, c, e, g] = short.map(Arg::I32);
+                let [b, d, f] = long.map(Arg::I64);
                 (Abi::C, vec![a, b, c, d, e, f, g])
             }
             Self::WriteInput => (Abi::C, vec![Arg::input(tensors[0])]),
@@ -70,7 +71,8 @@ impl Call {
     pub fn run(&self) -> Result<i32, Refusal> {
         let module = &self.function.module;
         self.check(&module.device)?;
-        let (setup, fault) = (&module.device.setup, |kind| Err(Refusal::Fault(kind, None)));
+        let setup = &module.device.setup;
+        let fault = |kind| Err(Refusal::Fault(kind, None));
         let bytes = |index: usize| self.tensors[index].bytes.borrow_mut();
         let count = || {
             let calls = module.calls.get() + 1;
@@ -80,7 +82,8 @@ impl Call {
         match self.function.kernel {
             Kernel::Count => Ok(count()),
             Kernel::Add => {
-                let ([a, b], mut sum) = ([0, 1].map(|index| bytes(index).clone()), bytes(2));
+                let [a, b] = [0, 1].map(|index| bytes(index).clone());
+                let mut sum = bytes(2);
                 for (index, sum) in sum.iter_mut().enumerate() {
                     *sum = [&a, &b]
                         .iter()

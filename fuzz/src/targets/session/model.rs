@@ -105,7 +105,8 @@ impl Device {
 
     pub fn tensor(self: &Rc<Self>, bytes: Vec<u8>) -> Result<Rc<Tensor>, Refusal> {
         self.open()?;
-        let (size, others) = (bytes.len().max(1) as u64, still_alive(&self.tensors));
+        let size = bytes.len().max(1) as u64;
+        let others = still_alive(&self.tensors);
         let is_free = |start: &u64| {
             let misses = |other: &Rc<Tensor>| other.block.end <= *start || start + size <= other.block.start;
             start + size <= self.setup.heap_bytes.into() && others.iter().all(misses)

@@ -77,7 +77,8 @@ fn agree<R, M>(
     model: Result<M, Refusal>,
 ) -> Result<Option<(R, M)>, Failure> {
     let real = real.map_err(Into::into);
-    let (got, expected) = (real.as_ref().err(), model.as_ref().err());
+    let got = real.as_ref().err();
+    let expected = model.as_ref().err();
     let signature = || match (label(got), label(expected)) {
         (got, expected) if got == expected => format!("{action} blames the wrong call"),
         (got, expected) => format!("{action} gives {got} and not {expected}"),

@@ -57,12 +57,14 @@ impl Domain {
     pub fn parse(dtype: DType, text: &str) -> Option<Self> {
         let (low, high) = text.split_once("..").unwrap_or((text, text));
         if let Self::Integers(least, most) = Self::whole(dtype) {
-            let (low, high) = (low.parse().ok()?, high.parse().ok()?);
+            let low = low.parse().ok()?;
+            let high = high.parse().ok()?;
             return [least, low, high, most].is_sorted().then_some(Self::Integers(low, high));
         }
         let stored =
             |text: &str| Some(float(dtype, float_bits(dtype, text.parse().ok()?))).filter(|end| end.is_finite());
-        let (low, high) = (stored(low)?, stored(high)?);
+        let low = stored(low)?;
+        let high = stored(high)?;
         (low <= high).then_some(Self::Floats(low, high))
     }
 
@@ -112,7 +114,8 @@ impl Domain {
     /// Any element. `size`, from 0 to 7, is how far from zero it may be; from 4 up an integer may be anywhere.
     pub fn random(self, dtype: DType, size: usize, stream: &mut Random) -> u64 {
         if let Self::Integers(low, high) = self {
-            let (centre, reach) = (0.clamp(low, high), [2, 16, 256, 65536].get(size).copied());
+            let centre = 0.clamp(low, high);
+            let reach = [2, 16, 256, 65536].get(size).copied();
             let (low, high) = reach.map_or((low, high), |reach| {
                 (centre.saturating_sub(reach).max(low), centre.saturating_add(reach).min(high))
             });
@@ -141,7 +144,8 @@ impl Domain {
             let wholes = wholes.into_iter().map(|whole| self.nearest(dtype, float_bits(dtype, whole)));
             wholes.filter(|whole| size(*whole) < size(bits)).collect()
         } else {
-            let (number, goal) = (i128::from(integer(dtype, bits)), i128::from(integer(dtype, plainest)));
+            let number = i128::from(integer(dtype, bits));
+            let goal = i128::from(integer(dtype, plainest));
             let steps = (1..64).map(|halvings| (number - goal) / (1 << halvings)).take_while(|step| *step != 0);
             steps.map(|step| integer_bits(dtype, (number - step) as i64)).collect()
         };
@@ -180,7 +184,8 @@ mod tests {
 
     #[test]
     fn the_extremes_of_int64_are_exact() {
-        let (domain, mut stream) = (Domain::whole(DType::Int64), Random::new(0));
+        let domain = Domain::whole(DType::Int64);
+        let mut stream = Random::new(0);
         let seen: Vec<_> = (0..200).map(|_| domain.extreme(DType::Int64, &mut stream) as i64).collect();
         assert!([i64::MIN, i64::MIN + 1, i64::MAX - 1, i64::MAX].iter().all(|end| seen.contains(end)));
     }

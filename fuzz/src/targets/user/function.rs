@@ -142,7 +142,8 @@ impl Call {
 
     /// The tensors as files, and the flags that give them and the scalars to `microrig call`.
     pub(super) fn attachments(&self, values: &[Array]) -> Vec<(String, Vec<u8>)> {
-        let (mut files, mut flags) = (Vec::new(), format!("--function {}", self.function));
+        let mut files = Vec::new();
+        let mut flags = format!("--function {}", self.function);
         flags += if self.is_packed { " --abi packed" } else { "" };
         for (position, role, value) in self.filled(values) {
             let file = format!("argument_{position}.npy");
@@ -170,7 +171,8 @@ impl Call {
 
     /// `programs` holds the function's, and then perhaps its twin's.
     pub(super) fn run(&self, bench: &Bench, programs: &[Program], values: &[Array]) -> Result<Outcome, Error> {
-        let (abi, arguments) = (if self.is_packed { Abi::Packed } else { Abi::C }, self.arguments(values));
+        let abi = if self.is_packed { Abi::Packed } else { Abi::C };
+        let arguments = self.arguments(values);
         let first = bench.call(&programs[0], &self.function, abi, &arguments)?;
         let mut outcome = judge(&first);
         let Some(twin) = self.against.as_ref().filter(|_| outcome.failure.is_none()) else { return Ok(outcome) };
@@ -201,7 +203,8 @@ fn scalar_text(value: &Array) -> String {
 
 fn first_difference(actual: &Array, expected: &Array, tolerance: Option<Tolerance>) -> Option<usize> {
     let is_near = |at: usize| {
-        let (a, b) = (actual.value(at), expected.value(at));
+        let a = actual.value(at);
+        let b = expected.value(at);
         let is_same_float = actual.dtype().is_float() && (a == b || a.is_nan() && b.is_nan());
         is_same_float
             || tolerance.is_some_and(|own| b.is_finite() && (a - b).abs() <= own.absolute + own.relative * b.abs())

@@ -112,7 +112,9 @@ impl UserTarget {
 
 /// A value in words, which are few once it is shrunk.
 fn describe(space: &Space, value: &Array) -> String {
-    let (dtype, bits, marked) = (value.dtype(), elements(value), space.marked(value));
+    let dtype = value.dtype();
+    let bits = elements(value);
+    let marked = space.marked(value);
     if value.shape().is_empty() {
         return format!("is {}", domain::text(dtype, bits[0]));
     }

@@ -46,8 +46,11 @@ impl Space {
 
     /// A background, which may be the sample, with perhaps a few other elements or runs of them on it.
     pub fn generate(&self, dice: &mut Dice) -> Array {
-        let (domain, dtype, count) = (self.domain, self.tensor_type.dtype, self.tensor_type.elements());
-        let (mut stream, size) = (dice.stream(), dice.within(0..=7));
+        let domain = self.domain;
+        let dtype = self.tensor_type.dtype;
+        let count = self.tensor_type.elements();
+        let mut stream = dice.stream();
+        let size = dice.within(0..=7);
         let pair = [domain.extreme(dtype, &mut stream), domain.extreme(dtype, &mut stream)];
         let sample = if self.sample.is_some() && dice.one_in(2) { None } else { self.sample.as_ref() };
         let mut values: Vec<_> = match (sample, dice.within(0..=7)) {
@@ -77,7 +80,9 @@ impl Space {
 
     /// The value with all of its marked elements cleared, then each half of them, and so on; then with one lowered.
     pub fn simplifications(&self, value: &Array) -> Vec<Array> {
-        let (dtype, values, marked) = (value.dtype(), elements(value), self.marked(value));
+        let dtype = value.dtype();
+        let values = elements(value);
+        let marked = self.marked(value);
         let with = |positions: &[usize], bits: u64| {
             let mut values = values.clone();
             for at in positions.iter() {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Call;
 use super::domain::MODERATE_FLOATS;
 use super::search::Space;
-use crate::support::model::Model;
+use crate::support::model::GraphData;
 use crate::support::stored::Bytes;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ pub(super) enum Code {
         /// Its C, for faults to quote.
         sources: BTreeMap<String, String>,
         inputs: Vec<Space>,
-        reference: Option<Model>,
+        reference: Option<GraphData>,
     },
     Function {
         call: Call,
@@ -93,7 +93,7 @@ impl UserSettings {
             program: StoredProgram::of(module.program()),
             sources: texts.map(|(name, text)| (name.into(), String::from_utf8_lossy(text).into())).collect(),
             inputs: manifest.inputs.iter().enumerate().map(space).collect(),
-            reference: model.map(Model::of),
+            reference: model.map(GraphData::of),
         };
         Self::new(board, code)
     }

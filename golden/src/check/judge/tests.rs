@@ -66,7 +66,8 @@ fn finding(failing: &[Comparison], place: Place, has_state: bool) -> Option<Mism
         outputs: NAMES.map(String::from).into_iter().zip(right(Comparison::Entry)).collect(),
         floats: Default::default(),
     };
-    let (reference, expected) = (right(Comparison::Whole), right(Comparison::Expect));
+    let reference = right(Comparison::Whole);
+    let expected = right(Comparison::Expect);
     device(&on_device).or(outputs(&OutputEvidence {
         actual: &tensors(None),
         whole: yardsticks(&reference),
@@ -131,7 +132,8 @@ fn integers_too_large_for_a_float_are_still_told_apart() {
 
 #[test]
 fn a_retraced_output_excuses_only_itself() {
-    let (right, retraced) = (tensors(None), tensors(Some((0, 0))));
+    let right = tensors(None);
+    let retraced = tensors(Some((0, 0)));
     let judged = |actual: &[Array]| {
         let mut yardsticks = yardsticks(&right);
         yardsticks[0].retraced = Some(retraced[0].clone());

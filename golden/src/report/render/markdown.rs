@@ -81,11 +81,13 @@ fn title(run: &Run) -> String {
 }
 
 fn layers(run: &Run) -> String {
-    let (shown, total) = (chief_layers(run, MAX_LAYERS), cycles_of_layers(run));
+    let shown = chief_layers(run, MAX_LAYERS);
+    let total = cycles_of_layers(run);
     let rows = String::from_iter(shown.iter().map(|(number, layer)| {
         let mark = if layer.verdict == Verdict::Pass { "" } else { " **failed**" };
         let share = layer.cycles.map_or("-".into(), |cycles| share(cycles, total));
-        let (instructions, cycles) = (figure(layer.instructions), figure(layer.cycles));
+        let instructions = figure(layer.instructions);
+        let cycles = figure(layer.cycles);
         row([number.to_string(), code(&layer.tensor) + mark, code(&layer.op), instructions, cycles, share])
     }));
     let all = counted(run.layers.len() as u64, "layer");
@@ -149,7 +151,8 @@ impl Report {
         }
         text += &runs(self);
         if let Some(campaign) = &self.campaign {
-            let (target, digest) = (code(&campaign.target), code(&campaign.digest));
+            let target = code(&campaign.target);
+            let digest = code(&campaign.digest);
             text += &format!("Target {target}, seed {}, digest {digest}.\n\n", campaign.seed);
             text += &section(findings(campaign).map(|(name, text)| format!("#### {}\n\n{}", code(name), block(&text))));
         }

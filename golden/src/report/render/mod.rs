@@ -68,7 +68,8 @@ fn tally(report: &Report) -> String {
     }
     if let Some(campaign) = &report.campaign {
         let findings = counted((campaign.findings.len() + campaign.unrepeatable.len()) as u64, "finding");
-        let (cases, ran) = (counted(campaign.cases, "case"), grouped(campaign.ran));
+        let cases = counted(campaign.cases, "case");
+        let ran = grouped(campaign.ran);
         parts.push(format!("{cases}, of which {ran} reached the oracle, with {findings}"));
         if campaign.interrupted {
             parts.push("it was interrupted".into());
@@ -106,13 +107,14 @@ fn cycles_of_layers(run: &Run) -> u64 {
 fn findings(campaign: &Campaign) -> impl Iterator<Item = (&str, String)> {
     let found = campaign.findings.iter().map(|finding| {
         let Finding { message, index, cases, original_size, size, unit, file, .. } = finding;
-        let (cases, sizes) =
-            (counted(*cases, "case"), format!("{} to {}", grouped(*original_size), counted(*size, unit)));
+        let cases = counted(*cases, "case");
+        let sizes = format!("{} to {}", grouped(*original_size), counted(*size, unit));
         let text = format!("{message}\n   = {cases}; the first is case {index}, shrunk from {sizes}");
         (&*finding.signature, format!("{text}\n   = `microrig replay` runs it again from {file}"))
     });
     found.chain(campaign.unrepeatable.iter().map(|(signature, cases)| {
-        let (first, last) = (cases.start, cases.end.saturating_sub(1));
+        let first = cases.start;
+        let last = cases.end.saturating_sub(1);
         (&**signature, format!("cases {first} to {last} pass one by one, but fail together"))
     }))
 }
@@ -132,7 +134,8 @@ fn milliseconds(time: Option<f64>) -> String {
 }
 
 fn timing(pipeline: &Pipeline) -> Option<String> {
-    let (latency, rate) = (milliseconds(pipeline.latency_milliseconds), pipeline.items_per_second?);
+    let latency = milliseconds(pipeline.latency_milliseconds);
+    let rate = pipeline.items_per_second?;
     let slowest = one_line(pipeline.bottleneck.as_ref()?);
     Some(format!("One item takes {latency}. The slowest stage, {slowest}, allows {rate:.1} items a second."))
 }

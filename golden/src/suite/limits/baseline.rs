@@ -62,7 +62,8 @@ impl Baseline {
     }
 
     fn find(&self, run: &Run) -> Result<&Run, String> {
-        let (name, board) = (self.name.as_ref().unwrap_or(&run.name), &run.board);
+        let name = self.name.as_ref().unwrap_or(&run.name);
+        let board = &run.board;
         let namesakes = || self.runs.iter().filter(|own| own.name == *name);
         let found = namesakes().find(|own| own.board == *board).ok_or_else(|| {
             let boards: Vec<_> = namesakes().map(|own| own.board.as_str()).collect();
@@ -83,7 +84,8 @@ impl Baseline {
     pub(super) fn judge(&self, run: &mut Run) -> Result<(), String> {
         let before = self.find(run)?;
         run.notes.extend(changes(before, run));
-        let (mut outcome, mut gains) = (Ok(()), Vec::new());
+        let mut outcome = Ok(());
+        let mut gains = Vec::new();
         for cost in Cost::ALL {
             match (cost.of_run(before), cost.of_run(run)) {
                 (Some(allowed), Some(actual)) if actual > allowed => {
@@ -125,7 +127,8 @@ fn where_they_differ(one: &str, other: &str) -> Option<[String; 2]> {
     let start = one.iter().zip(&other).take_while(|(one, other)| one == other).count();
     let end =
         one[start..].iter().rev().zip(other[start..].iter().rev()).take_while(|(one, other)| one == other).count();
-    let (start, end) = (start.saturating_sub(1), end.saturating_sub(1));
+    let start = start.saturating_sub(1);
+    let end = end.saturating_sub(1);
     let [before, after] = [(start, "... "), (end, " ...")].map(|(cut, dots)| if cut > 0 { dots } else { "" });
     (one != other)
         .then(|| [one, other].map(|words| format!("{before}{}{after}", words[start..words.len() - end].join(" "))))

@@ -19,7 +19,8 @@ struct Part<'a> {
 /// The report that one run of the whole would have given. Each report comes with its file's name, for the error, which
 /// names every shard that is missing, repeated or foreign.
 pub fn merge(reports: &[(String, Report)], names: &SettingNames) -> Result<Report, Error> {
-    let (mut parts, mut problems) = (Vec::new(), Vec::new());
+    let mut parts = Vec::new();
+    let mut problems = Vec::new();
     for (file, report) in reports {
         match (&report.shard, &report.error) {
             (Some(record), _) if is_damaged(report, record) => {
@@ -102,7 +103,9 @@ fn one_of_each<'a>(parts: Vec<Part<'a>>, problems: &mut Vec<String>) -> Vec<Part
     };
     let mut by_number = BTreeMap::<_, Part>::new();
     for part in parts {
-        let (file, number, differences) = (part.file, part.record.number, differences(part.record, usual));
+        let file = part.file;
+        let number = part.record.number;
+        let differences = differences(part.record, usual);
         if !differences.is_empty() {
             problems.push(format!("{file} is foreign: unlike {like}, it has {}", differences.join("; ")));
         } else if let Some(Part { file: earlier, .. }) = by_number.get(&number) {

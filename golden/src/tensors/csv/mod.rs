@@ -99,7 +99,8 @@ impl<'a> Table<'a> {
             let has_words = row.cells.iter().any(|cell| !cell.is_empty() && !is_number(cell));
             numbers(row) * 2 > most || numbers(row) > 0 && !has_words
         };
-        let (start, last) = (rows.iter().position(is_data).unwrap_or(0), rows.iter().rposition(is_data).unwrap_or(0));
+        let start = rows.iter().position(is_data).unwrap_or(0);
+        let last = rows.iter().rposition(is_data).unwrap_or(0);
         let skipped = rows[..start].iter().chain(&rows[last + 1..]).map(|row| row.line).collect();
         rows.truncate(last + 1);
         let mut header = rows.drain(..start).next_back();
@@ -119,14 +120,16 @@ impl<'a> Table<'a> {
     }
 
     fn read(&self, slot: &Slot) -> Result<Reading, String> {
-        let (top, width) = (&self.rows[0].cells, self.rows[self.rows.len() - 1].cells.len());
+        let top = &self.rows[0].cells;
+        let width = self.rows[self.rows.len() - 1].cells.len();
         let is_index_name = |cell: &str| INDEX_NAMES.contains(&cell.to_ascii_lowercase().as_str());
         // pandas numbers the columns of a table that has no names for them.
         let has_corner = self.rows.len() > 1 && top.len() > 1 && is_index_name(top[0]);
         let may_be_header = self.rows.len() > 1 && counts_up(top[has_corner.into()..].iter().copied());
         let headers = if may_be_header && has_corner { 1..2 } else { 0..1 + usize::from(may_be_header) };
 
-        let (mut fitting, mut misfit) = (Vec::new(), None);
+        let mut fitting = Vec::new();
+        let mut misfit = None;
         for header in headers {
             let body = &self.rows[header..];
             let firsts = || body.iter().map(|row| row.cells[0]);
@@ -199,7 +202,8 @@ fn is_word(cell: &str) -> bool {
 
 /// Fails unless the rows, less their first `index` cells, hold the tensor in C order.
 fn check_shape(rows: &[Row], index: usize, slot: &Slot) -> Result<(), String> {
-    let (shape, elements) = (squeezed(&slot.tensor_type.shape), slot.tensor_type.elements());
+    let shape = squeezed(&slot.tensor_type.shape);
+    let elements = slot.tensor_type.elements();
     let width = rows[0].cells.len() - index;
     let count: usize = rows.iter().map(|row| row.cells.len() - index).sum();
     let odd = rows.iter().find(|row| row.cells.len() - index != width);
@@ -210,8 +214,8 @@ fn check_shape(rows: &[Row], index: usize, slot: &Slot) -> Result<(), String> {
     if count == elements && (is_wrapped || odd.is_none() && !is_transposed) {
         return Ok(());
     }
-    let (slot, table) =
-        (slot.described(), format!("{} of {}", counted(rows.len() as u64, "row"), counted(width as u64, "number")));
+    let slot = slot.described();
+    let table = format!("{} of {}", counted(rows.len() as u64, "row"), counted(width as u64, "number"));
     Err(match odd {
         Some(odd) => format!(
             "it has {}, but {slot}, which takes {}; line {} has {}, and line {} has {}",

@@ -8,7 +8,7 @@ use microrig_runtime::{Array, DType};
 pub(super) use self::numbers::array;
 use super::features::{Feature, Features};
 use crate::support::dice::Dice;
-use crate::support::model::{Model, Source, Tensor, evaluate};
+use crate::support::model::{GraphData, Source, Tensor, evaluate};
 use crate::support::stored::Value;
 
 /// The most multiplications and elements in a layer, unless its input is larger. Bugs show at small sizes too.
@@ -53,7 +53,7 @@ pub(super) struct Draft<'a, 'b> {
     rounding: Rounding,
 }
 
-pub(super) fn generate<'a>(dice: Dice<'a, '_>, features: &'a Features, generators: &'a [Generator]) -> Model {
+pub(super) fn generate<'a>(dice: Dice<'a, '_>, features: &'a Features, generators: &'a [Generator]) -> GraphData {
     let mut draft = Draft {
         dice,
         features,
@@ -220,7 +220,7 @@ impl Draft<'_, '_> {
         self.layer(op, operands, element)
     }
 
-    fn finish(mut self, latest: usize) -> Model {
+    fn finish(mut self, latest: usize) -> GraphData {
         let mut outputs = vec![latest];
         for tensor in self.variables().into_iter().filter(|tensor| *tensor != latest) {
             let is_used = self.tensors.iter().any(|user| user.operands().contains(&tensor));
@@ -231,7 +231,7 @@ impl Draft<'_, '_> {
         if self.sometimes(Feature::MoreOutputs, 16) {
             outputs.push(self.dice.pick(&outputs));
         }
-        Model { tensors: self.tensors, outputs, states: self.states, rounding: self.rounding }
+        GraphData { tensors: self.tensors, outputs, states: self.states, rounding: self.rounding }
     }
 }
 

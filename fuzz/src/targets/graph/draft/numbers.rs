@@ -18,7 +18,8 @@ fn power_of_two(exponent: i32) -> f32 {
 
 /// The same weights with some whole filters, and some inputs of every filter, at their zero point.
 fn pruned(weights: &Array, zero: i32, stream: &mut Random) -> Array {
-    let (shape, elements) = (weights.shape(), weights.tensor_type().elements());
+    let shape = weights.shape();
+    let elements = weights.tensor_type().elements();
     let [filters, inputs] = [shape[0], shape[shape.len() - 1]].map(|count| {
         let share = stream.below(4);
         (0..count).map(|_| stream.below(4) < share).collect::<Vec<_>>()
@@ -30,8 +31,10 @@ fn pruned(weights: &Array, zero: i32, stream: &mut Random) -> Array {
 impl Draft<'_, '_> {
     /// Mostly even noise; or only extremes, or a narrow band, or mostly zeros.
     fn noise(&mut self, dtype: DType, shape: &[usize], magnitude: f64) -> Array {
-        let (pattern, mut stream) = (self.dice.within(0..=9), self.dice.stream());
-        let (centre, middle) = (stream.signed_unit(), if dtype == DType::Uint8 { 128.0 } else { 0.0 });
+        let pattern = self.dice.within(0..=9);
+        let mut stream = self.dice.stream();
+        let centre = stream.signed_unit();
+        let middle = if dtype == DType::Uint8 { 128.0 } else { 0.0 };
         array(dtype, shape, |_| {
             let unit = match (pattern, stream.signed_unit()) {
                 (7, unit) => unit.signum(),
@@ -69,8 +72,10 @@ impl Draft<'_, '_> {
 
     /// Adds weights of this shape for an input, and perhaps a bias. It gives the three as operands and as real numbers.
     pub fn weights_for(&mut self, input: usize, shape: &[usize]) -> (Vec<usize>, Vec<Array>) {
-        let (channels, terms) = (shape[0], shape[1..].iter().product::<usize>());
-        let (has_bias, mut stream) = (self.has(Feature::Biases) && !self.dice.one_in(4), self.dice.stream());
+        let channels = shape[0];
+        let terms = shape[1..].iter().product::<usize>();
+        let has_bias = self.has(Feature::Biases) && !self.dice.one_in(4);
+        let mut stream = self.dice.stream();
         let own = self.value(input).dtype();
         let (weights_type, bias_type) = match own {
             DType::Float32 => (if self.sometimes(Feature::MixedTypes, 6) { DType::Int8 } else { own }, own),
@@ -105,7 +110,8 @@ impl Draft<'_, '_> {
             weights = pruned(&weights, quantization.zero_point * i32::from(!weights_type.is_float()), &mut stream);
         }
         let weights = self.constant(weights, (!weights_type.is_float()).then_some(quantization));
-        let (mut operands, mut reals) = (vec![input, weights], vec![self.real(input), self.real(weights)]);
+        let mut operands = vec![input, weights];
+        let mut reals = vec![self.real(input), self.real(weights)];
         if has_bias {
             let steps = if own == DType::Int16 { 256.0 } else { 1.0 };
             let typical_sum = if own.is_float() { 1.0 } else { 40.0 * steps * magnitude * (terms as f64).sqrt() };
@@ -196,7 +202,8 @@ impl Draft<'_, '_> {
     }
 
     pub fn bounds(&mut self) -> Activation {
-        let (min, max) = (self.dice.within(0..=20) as f32 * -0.3, self.dice.within(0..=20) as f32 * 0.3);
+        let min = self.dice.within(0..=20) as f32 * -0.3;
+        let max = self.dice.within(0..=20) as f32 * 0.3;
         let others = [(-1.0, 1.0), (min, max), (f32::NEG_INFINITY, max), (max / 8.0, max)]
             .map(|(min, max)| Activation { min, max });
         self.dice.pick(&[&[Activation::RELU, Activation::RELU6].repeat(2), &others[..]].concat())

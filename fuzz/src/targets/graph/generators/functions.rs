@@ -7,7 +7,8 @@ use super::{Draft, Feature, array, partner};
 
 pub(super) fn binary(draft: &mut Draft, input: usize) -> Option<usize> {
     use BinaryKind::*;
-    let (shape, dtype) = (draft.shape(input), draft.value(input).dtype());
+    let shape = draft.shape(input);
+    let dtype = draft.value(input).dtype();
     let kind = draft.dice.pick(&[Add, Add, Add, Add, Sub, Mul, Mul, Div, Max, Min, Pow, SquaredDifference, Prelu]);
     let keeps_scale = matches!(kind, Max | Min) && draft.dice.one_in(2);
     let suits = |draft: &Draft, other: usize| {
@@ -41,7 +42,8 @@ pub(super) fn binary(draft: &mut Draft, input: usize) -> Option<usize> {
 }
 
 pub(super) fn convert(draft: &mut Draft, input: usize) -> Option<usize> {
-    let (own, op) = (draft.element(input), Op::Map(Function::Convert));
+    let own = draft.element(input);
+    let op = Op::Map(Function::Convert);
     let is_plain = own.quantization.is_none() && (!own.dtype.is_float() || draft.dice.one_in(4));
     if is_plain {
         let dtype = draft.dice.pick(&[DType::Float32, DType::Int32, DType::Int64]);
@@ -50,7 +52,8 @@ pub(super) fn convert(draft: &mut Draft, input: usize) -> Option<usize> {
     if !own.dtype.is_float() && draft.sometimes(Feature::Float32, 2) {
         return draft.layer(op, &[input], None);
     }
-    let (reals, dtype) = (draft.real(input), draft.has(Feature::Int8).then(|| draft.integer_type())?);
+    let reals = draft.real(input);
+    let dtype = draft.has(Feature::Int8).then(|| draft.integer_type())?;
     let mut element = draft.element_for(dtype, &reals, &own);
     if let Some(quantization) = element.quantization.as_mut()
         && draft.sometimes(Feature::AwkwardScales, 2)
@@ -62,7 +65,8 @@ pub(super) fn convert(draft: &mut Draft, input: usize) -> Option<usize> {
 
 /// Picks between the input and another tensor, by flags that are given or come from a comparison.
 pub(super) fn select(draft: &mut Draft, input: usize) -> Option<usize> {
-    let (shape, element) = (draft.shape(input), draft.element(input));
+    let shape = draft.shape(input);
+    let element = draft.element(input);
     let row = &shape[draft.dice.within(0..=shape.len())..];
     let flags = if element.quantization.is_none() && !draft.dice.one_in(4) {
         // Some elements are equal, as chance seldom has them.

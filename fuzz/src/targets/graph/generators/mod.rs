@@ -159,8 +159,9 @@ fn any_conv(draft: &mut Draft, input: usize, is_transposed: bool) -> Option<usiz
 }
 
 fn matmul(draft: &mut Draft, input: usize) -> Option<usize> {
-    let (own, transposed, side) =
-        (draft.shape(input), [(); 2].map(|()| draft.dice.one_in(2)), draft.dice.within(0..=1));
+    let own = draft.shape(input);
+    let transposed = [(); 2].map(|()| draft.dice.one_in(2));
+    let side = draft.dice.within(0..=1);
     let (batch, matrix) = own.split_last_chunk::<2>()?;
     let depth = matrix[usize::from(transposed[side] == (side == 1))];
     let other = if transposed[0] != transposed[1] && draft.sometimes(Feature::RepeatedOperands, 3) {
@@ -182,7 +183,8 @@ fn matmul(draft: &mut Draft, input: usize) -> Option<usize> {
 fn resize(draft: &mut Draft, input: usize) -> Option<usize> {
     let (input, [_, height, width, _]) = image(draft, input)?;
     let positions = [height, width].map(|size| {
-        let (count, centre) = (draft.dice.within(1..=size + 3), draft.dice.pick(&[0.0, 0.5]));
+        let count = draft.dice.within(1..=size + 3);
+        let centre = draft.dice.pick(&[0.0, 0.5]);
         let position = |at: usize| (at as f32 + centre) * size as f32 / count as f32 - centre;
         (0..count).map(|at| position(at).clamp(0.0, (size - 1) as f32)).collect()
     });
@@ -190,7 +192,8 @@ fn resize(draft: &mut Draft, input: usize) -> Option<usize> {
 }
 
 fn dense(draft: &mut Draft, input: usize) -> Option<usize> {
-    let (shape, elements) = (draft.shape(input), draft.value(input).tensor_type().elements());
+    let shape = draft.shape(input);
+    let elements = draft.value(input).tensor_type().elements();
     let keep_dims = !shape.is_empty() && draft.dice.one_in(2);
     let depth = if keep_dims {
         shape[shape.len() - 1]
@@ -208,7 +211,8 @@ fn dense(draft: &mut Draft, input: usize) -> Option<usize> {
 fn pool(draft: &mut Draft, input: usize) -> Option<usize> {
     let (input, [_, height, width, _]) = image(draft, input)?;
     let (size, window) = window(draft, [height, width], false);
-    let (kind, activation) = (draft.dice.pick(&[PoolKind::Average, PoolKind::Max]), draft.activation());
+    let kind = draft.dice.pick(&[PoolKind::Average, PoolKind::Max]);
+    let activation = draft.activation();
     let op = Op::Pool { kind, size, window, activation };
     if kind == PoolKind::Average && draft.sometimes(Feature::MixedTypes, 4) {
         draft.calibrated_layer(op, &[input], vec![draft.real(input)])

@@ -6,13 +6,15 @@ use microrig_runtime::DType;
 use super::{Draft, Feature, array, factors, partner};
 
 pub(super) fn reshape(draft: &mut Draft, input: usize) -> Option<usize> {
-    let (elements, rank) = (draft.value(input).tensor_type().elements(), draft.dice.within(0..=5));
+    let elements = draft.value(input).tensor_type().elements();
+    let rank = draft.dice.within(0..=5);
     let shape = if rank == 0 && elements == 1 { Vec::new() } else { factors(draft, elements, rank.max(1)) };
     draft.moving_layer(Op::Reshape { shape }, &[input])
 }
 
 pub(super) fn transpose(draft: &mut Draft, input: usize) -> Option<usize> {
-    let (shape, mut order) = (draft.shape(input), Vec::new());
+    let shape = draft.shape(input);
+    let mut order = Vec::new();
     for axis in 0..shape.len() {
         order.insert(draft.dice.within(0..=axis), axis);
     }
@@ -22,7 +24,9 @@ pub(super) fn transpose(draft: &mut Draft, input: usize) -> Option<usize> {
 /// A part of each axis, forwards or backwards, in steps; or one cell of it over and over.
 pub(super) fn slice(draft: &mut Draft, input: usize) -> Option<usize> {
     let whole = draft.shape(input);
-    let (mut shape, mut offset, mut steps) = (Vec::new(), 0, Vec::new());
+    let mut shape = Vec::new();
+    let mut offset = 0;
+    let mut steps = Vec::new();
     for (size, stride) in whole.iter().zip(strides(&whole)) {
         let step: isize = draft.dice.pick(&[1, 1, 1, 1, 2, 3, -1, -2, 0]);
         let skipped = if draft.dice.one_in(2) { draft.dice.within(0..=size / 2) } else { 0 };
@@ -48,7 +52,8 @@ pub(super) fn pad(draft: &mut Draft, input: usize) -> Option<usize> {
 }
 
 pub(super) fn concat(draft: &mut Draft, input: usize) -> Option<usize> {
-    let (shape, element) = (draft.shape(input), draft.element(input));
+    let shape = draft.shape(input);
+    let element = draft.element(input);
     let axis = draft.dice.within(0..=shape.len().checked_sub(1)?);
     let suits = |draft: &Draft, other: usize| {
         let own = draft.shape(other);
@@ -73,7 +78,8 @@ pub(super) fn gather(draft: &mut Draft, input: usize) -> Option<usize> {
     let shape = draft.shape(input);
     let axis = draft.dice.within(0..=shape.len().checked_sub(1)?);
     let own: Vec<_> = (0..draft.dice.pick(&[1, 1, 0, 2])).map(|_| draft.dice.within(1..=4)).collect();
-    let (dtype, mut stream) = (draft.dice.pick(&[DType::Int32, DType::Int64]), draft.dice.stream());
+    let dtype = draft.dice.pick(&[DType::Int32, DType::Int64]);
+    let mut stream = draft.dice.stream();
     let indices = array(dtype, &own, |_| {
         (stream.signed_unit() * (shape[axis] + 1) as f64).round() * stream.pick(&[1.0, 1.0, 1.0, 1e12])
     });
@@ -83,7 +89,8 @@ pub(super) fn gather(draft: &mut Draft, input: usize) -> Option<usize> {
 
 /// Adds a state to the input. It goes on to hold the sum, the input, itself or an earlier state.
 pub(super) fn state(draft: &mut Draft, input: usize) -> Option<usize> {
-    let (shape, element) = (draft.shape(input), draft.element(input));
+    let shape = draft.shape(input);
+    let element = draft.element(input);
     let initial = element.quantization.as_ref().map_or(0, |own| own.zero_point) + draft.dice.pick(&[0, 0, 1]);
     let state = draft.input(array(element.dtype, &shape, |_| initial.into()), element.quantization.clone());
     let sum =

@@ -13,16 +13,20 @@ fn alike(draft: &mut Draft, input: usize, shape: &[usize]) -> Option<usize> {
 }
 
 pub(super) fn long_reduction(draft: &mut Draft, input: usize) -> Option<usize> {
-    let (rows, length) = (draft.dice.pick(&[1, 1, 2, 3, 5]), draft.dice.pick(&[48, 61, 64, 80, 99, 112]));
+    let rows = draft.dice.pick(&[1, 1, 2, 3, 5]);
+    let length = draft.dice.pick(&[48, 61, 64, 80, 99, 112]);
     match draft.dice.within(0..=7) {
         0 | 1 => {
-            let (size, batch) = ([length / 8, draft.dice.within(5..=8)], draft.dice.pick(&[1, 1, 2]));
+            let size = [length / 8, draft.dice.within(5..=8)];
+            let batch = draft.dice.pick(&[1, 1, 2]);
             let image = alike(draft, input, &[batch, size[0], size[1], rows])?;
-            let (kind, activation) = (draft.dice.pick(&[PoolKind::Average, PoolKind::Max]), draft.activation());
+            let kind = draft.dice.pick(&[PoolKind::Average, PoolKind::Max]);
+            let activation = draft.activation();
             draft.moving_layer(Op::Pool { kind, size, window: Window::valid([1; 2], [1; 2]), activation }, &[image])
         }
         2 | 3 => {
-            let (input, units) = (alike(draft, input, &[rows.min(3), length])?, draft.dice.within(1..=11));
+            let input = alike(draft, input, &[rows.min(3), length])?;
+            let units = draft.dice.within(1..=11);
             let (operands, reals) = draft.weights_for(input, &[units, length]);
             let activation = draft.activation();
             draft.calibrated_layer(Op::Dense { keep_dims: false, activation }, &operands, reals)

@@ -45,7 +45,8 @@ pub(super) fn usual_depthwise(draft: &mut Draft, input: usize) -> Option<usize> 
 
 /// A dense layer whose weights come in some layout, which may or may not be the board's.
 pub(super) fn packed_dense(draft: &mut Draft, input: usize) -> Option<usize> {
-    let (depth, units) = (*draft.shape(input).last()?, draft.dice.pick(CHANNELS));
+    let depth = *draft.shape(input).last()?;
+    let units = draft.dice.pick(CHANNELS);
     let layout = Layout { block: draft.dice.pick(&[8, 8, 4, 4, 1, 3]), run: draft.dice.pick(&[1, 1, 1, 2, 4]) };
     let shape = layout.shape(units, depth).filter(|_| depth <= 520)?;
     // The lanes past the last unit hold noise, which must not matter.
@@ -60,13 +61,16 @@ pub(super) fn packed_dense(draft: &mut Draft, input: usize) -> Option<usize> {
         _ => array(value.dtype(), &[units], |at| value.value(at)),
     };
     for operand in 1..operands.len() {
-        let (value, quantization) = (draft.value(operands[operand]), draft.quantization(operands[operand]));
+        let value = draft.value(operands[operand]);
+        let quantization = draft.quantization(operands[operand]);
         operands[operand] = draft.constant(rearranged(operand, value), quantization);
         reals[operand] = rearranged(operand, &reals[operand]);
     }
-    let (keep_dims, activation) = (draft.dice.one_in(2), draft.activation());
+    let keep_dims = draft.dice.one_in(2);
+    let activation = draft.activation();
     let op = |dtype| Op::PackedDense { units, dtype, layout, keep_dims, activation };
-    let (own, real) = (draft.element(input), draft.real_result(&op(DType::Float32), &operands, reals)?);
+    let own = draft.element(input);
+    let real = draft.real_result(&op(DType::Float32), &operands, reals)?;
     let element = if own.dtype.is_float() { own } else { draft.element_for(own.dtype, &real, &own) };
     draft.layer(op(element.dtype), &operands, element)
 }
@@ -74,8 +78,10 @@ pub(super) fn packed_dense(draft: &mut Draft, input: usize) -> Option<usize> {
 /// Some of a pad, a window, a clamp and a residual add in a row, mostly such that they can be fused.
 pub(super) fn fusable(draft: &mut Draft, input: usize) -> Option<usize> {
     let (input, [_, _, _, channels]) = image(draft, input)?;
-    let (is_pool, dtype) = (draft.dice.one_in(5), draft.value(input).dtype());
-    let (mut latest, mut kernel) = (input, [1, 1]);
+    let is_pool = draft.dice.one_in(5);
+    let dtype = draft.value(input).dtype();
+    let mut latest = input;
+    let mut kernel = [1, 1];
     if draft.dice.one_in(2) {
         let [down, across] = [(); 2].map(|()| [(); 2].map(|()| draft.dice.within(0..=1)));
         let zero = draft.quantization(input).map_or(0, |own| own.zero_point) as f32;
@@ -85,7 +91,8 @@ pub(super) fn fusable(draft: &mut Draft, input: usize) -> Option<usize> {
         kernel = [down, across].map(|[before, after]| 1 + before + after);
     }
     // The result keeps the input's size, so that the input can be added to it.
-    let (own, image) = (kernel.map(|taps| taps + draft.dice.within(0..=1)), [9; 2]);
+    let own = kernel.map(|taps| taps + draft.dice.within(0..=1));
+    let image = [9; 2];
     let window = Window::same([1; 2], [1; 2], image, [0, 1].map(|axis| own[axis] + 1 - kernel[axis]));
     latest = if is_pool {
         let activation = draft.activation();

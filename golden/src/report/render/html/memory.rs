@@ -135,7 +135,8 @@ impl PlacedBlock {
             Role::Activation if block.name.len() > MAX_LABEL_LETTERS => format!("#{first}"),
             _ => one_line(&block.name),
         };
-        let (size, offset) = (counted(block.bytes, "byte"), grouped(block.offset));
+        let size = counted(block.bytes, "byte");
+        let offset = grouped(block.offset);
         Self {
             role: role_name(block.role),
             title: format!("{}: {size} at {offset}, layers {first} to {last}", one_line(&block.name)),
