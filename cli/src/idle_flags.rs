@@ -92,12 +92,12 @@ pub enum ModelKind {
 }
 
 /// All that a rule may look at.
-struct Case<'a> {
+struct Situation<'a> {
     given: &'a GivenFlags,
     known: &'a Known,
 }
 
-impl Case<'_> {
+impl Situation<'_> {
     fn is(&self, command: &str) -> bool {
         self.given.command == command
     }
@@ -134,7 +134,7 @@ impl Case<'_> {
 
 struct Rule {
     flags: &'static [&'static str],
-    is_idle: fn(&Case) -> bool,
+    is_idle: fn(&Situation) -> bool,
     /// `{flag}` stands for the flag, and `{target}` for a fuzz target.
     message: &'static str,
 }
@@ -167,98 +167,102 @@ const NO_CORES_IN_FUZZING: &str = "fuzzing has no use for --schedule, or for --c
 const REFUSALS: &[Rule] = &[
     Rule {
         flags: MEMORY_PLAN,
-        is_idle: |case| case.code_is_not(&[Generated]),
+        is_idle: |situation| situation.code_is_not(&[Generated]),
         message: "--keep-inputs, --pool, --emit-plan and --plan apply only when microrig compiles a given model; leave \
                   them out",
     },
     Rule {
         flags: &["stages"],
-        is_idle: |case| case.code_is_not(&[Generated]),
+        is_idle: |situation| situation.code_is_not(&[Generated]),
         message: "--stages applies only when microrig compiles a given model; leave it out",
     },
     Rule {
         flags: &["stages"],
-        is_idle: |case| case.only_prints_ir(),
+        is_idle: |situation| situation.only_prints_ir(),
         message: "--stages must compile the model to split it; give -o too",
     },
     Rule {
         flags: &["plan", "emit-plan"],
-        is_idle: |case| case.has("stages"),
+        is_idle: |situation| situation.has("stages"),
         message: "--plan and --emit-plan are for one module; leave them or --stages out",
     },
     Rule {
         flags: &["device", "gdb", "profile"],
-        is_idle: |case| case.has("stages") || case.code_is(&[Pipeline]),
+        is_idle: |situation| situation.has("stages") || situation.code_is(&[Pipeline]),
         message: "--device, --gdb and --profile follow one device, and a pipeline has several; `build --stages` saves \
                   each stage as a module, which `run` takes with them",
     },
     Rule {
         flags: &["gdb", "profile", "emit-plan"],
-        is_idle: |case| case.is("check") && case.given.values("board").len() > 1,
+        is_idle: |situation| situation.is("check") && situation.given.values("board").len() > 1,
         message: "{flag} takes one --board at a time",
     },
     Rule {
         flags: READING,
-        is_idle: |case| case.known.model == Some(ModelKind::Absent) && !case.fuzzes_a_function(),
+        is_idle: |situation| situation.known.model == Some(ModelKind::Absent) && !situation.fuzzes_a_function(),
         message: "--shape, --signature and --rounding apply when a model is compiled; give them to `build`",
     },
     Rule {
         flags: &["shape", "signature"],
-        is_idle: |case| case.known.model == Some(ModelKind::Example),
+        is_idle: |situation| situation.known.model == Some(ModelKind::Example),
         message: "the examples have fixed shapes and one graph; leave out --shape and --signature",
     },
     Rule {
         flags: &["output-type"],
-        is_idle: |case| case.code_is_not(&[Project]),
+        is_idle: |situation| situation.code_is_not(&[Project]),
         message: "--output-type is only for microTVM projects; other models know their outputs",
     },
     Rule {
         flags: &["emit-ir", "cores"],
-        is_idle: |case| case.code_is(&[Gpu]),
+        is_idle: |situation| situation.code_is(&[Gpu]),
         message: "--emit-ir and --cores are for a model, and this is compiled already",
     },
     Rule {
         flags: &["cc", "cflags", "include", "no-fuse", "cores", "schedule", "name", "emit-ir"],
-        is_idle: |case| case.gathers_a_pipeline(),
+        is_idle: |situation| situation.gathers_a_pipeline(),
         message: ONLY_OUTPUT,
     },
     Rule {
         flags: &["board"],
-        is_idle: |case| case.gathers_a_pipeline() && case.given.values("board") != [DEFAULT_BOARD],
+        is_idle: |situation| situation.gathers_a_pipeline() && situation.given.values("board") != [DEFAULT_BOARD],
         message: ONLY_OUTPUT,
     },
     Rule {
         flags: &["board"],
-        is_idle: |case| case.target_is_not(&["session", "graph"]),
+        is_idle: |situation| situation.target_is_not(&["session", "graph"]),
         message: "the {target} target takes no board; leave --board out",
     },
-    Rule { flags: OWN_CODE, is_idle: |case| case.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },
-    Rule { flags: READING, is_idle: |case| case.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },
-    Rule { flags: IMAGES, is_idle: |case| case.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },
-    Rule { flags: &["cc", "cflags"], is_idle: |case| case.target_is_not(&["graph"]), message: NO_USE_FOR_COMPILER },
+    Rule { flags: OWN_CODE, is_idle: |situation| situation.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },
+    Rule { flags: READING, is_idle: |situation| situation.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },
+    Rule { flags: IMAGES, is_idle: |situation| situation.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },
+    Rule {
+        flags: &["cc", "cflags"],
+        is_idle: |situation| situation.target_is_not(&["graph"]),
+        message: NO_USE_FOR_COMPILER,
+    },
     Rule {
         flags: &["include", "no-fuse", "cores", "schedule"],
-        is_idle: |case| case.target_is_not(&[]),
+        is_idle: |situation| situation.target_is_not(&[]),
         message: NO_USE_FOR_COMPILER,
     },
     Rule {
         flags: &["schedule"],
-        is_idle: |case| case.is("fuzz") && case.known.code.is_some(),
+        is_idle: |situation| situation.is("fuzz") && situation.known.code.is_some(),
         message: NO_CORES_IN_FUZZING,
     },
     Rule {
         flags: &["cores"],
-        is_idle: |case| case.fuzzes_a_function() && case.known.code.is_some(),
+        is_idle: |situation| situation.fuzzes_a_function() && situation.known.code.is_some(),
         message: NO_CORES_IN_FUZZING,
     },
     Rule {
         flags: &["input"],
-        is_idle: |case| case.fuzzes_a_function() && case.known.code.is_some(),
+        is_idle: |situation| situation.fuzzes_a_function() && situation.known.code.is_some(),
         message: "--input is for a model; give a function its sample with --arg in:FILE",
     },
     Rule {
         flags: &["schedule"],
-        is_idle: |case| case.known.cores == Some(1) && !case.has("cores"),
+        is_idle: |situation| situation.known.cores == Some(1) && !situation.has("cores"),
         message: "--schedule orders several cores, and this runs on one; add --cores N",
     },
 ];
@@ -267,133 +271,133 @@ const REFUSALS: &[Rule] = &[
 const NOTES: &[Rule] = &[
     Rule {
         flags: &["cc", "cflags", "no-fuse"],
-        is_idle: |case| case.code_is(&[Module, Pipeline]),
+        is_idle: |situation| situation.code_is(&[Module, Pipeline]),
         message: "this code is compiled already, so {flag} does nothing; give it to `build`",
     },
     Rule {
         flags: &["board", "name", "cc", "cflags", "include", "no-fuse", "schedule", "engine"],
-        is_idle: |case| case.code_is(&[Gpu]),
+        is_idle: |situation| situation.code_is(&[Gpu]),
         message: "GPU code is saved as it is, so {flag} does nothing",
     },
     Rule {
         flags: &["board"],
-        is_idle: |case| case.gathers_a_pipeline(),
+        is_idle: |situation| situation.gathers_a_pipeline(),
         message: "a pipeline's file names its boards, so --board does nothing",
     },
     Rule {
         flags: &["cflags"],
-        is_idle: |case| case.code_is(&[Objects]),
+        is_idle: |situation| situation.code_is(&[Objects]),
         message: "these files are compiled already, so --cflags can only choose among the compiler's libraries",
     },
     Rule {
         flags: &["cc", "cflags", "schedule", "engine"],
-        is_idle: |case| case.only_prints_ir(),
+        is_idle: |situation| situation.only_prints_ir(),
         message: "without -o nothing is compiled or run, so {flag} does nothing",
     },
     Rule {
         flags: &["no-fuse"],
-        is_idle: |case| case.code_is_not(&[Generated]),
+        is_idle: |situation| situation.code_is_not(&[Generated]),
         message: "--no-fuse does nothing, as microrig compiles no model here",
     },
     Rule {
         flags: &["include"],
-        is_idle: |case| case.code_is_not(&[Sources, Project]),
+        is_idle: |situation| situation.code_is_not(&[Sources, Project]),
         message: "-I does nothing, as none of your own C is compiled here",
     },
     Rule {
         flags: READING,
-        is_idle: |case| case.known.model == Some(ModelKind::Absent),
+        is_idle: |situation| situation.known.model == Some(ModelKind::Absent),
         message: "{flag} does nothing, as there is no model",
     },
     Rule {
         flags: &["rounding"],
-        is_idle: |case| case.known.has_quantized_layers == Some(false),
+        is_idle: |situation| situation.known.has_quantized_layers == Some(false),
         message: "--rounding does nothing, as the model has no quantized layer",
     },
     Rule {
         flags: &["seed"],
-        is_idle: |case| !case.is("fuzz") && case.known.has_input_files == Some(true),
+        is_idle: |situation| !situation.is("fuzz") && situation.known.has_input_files == Some(true),
         message: "--seed does nothing, as the data set has the inputs",
     },
     Rule {
         flags: &["values"],
-        is_idle: |case| case.known.fits_files == Some(false),
+        is_idle: |situation| situation.known.fits_files == Some(false),
         message: "--values does nothing, as no file is converted to a model's tensor",
     },
     Rule {
         flags: &["values"],
-        is_idle: |case| case.known.is_quantized == Some(false),
+        is_idle: |situation| situation.known.is_quantized == Some(false),
         message: "--values does nothing, as no input or output is quantized",
     },
     Rule {
         flags: IMAGES,
-        is_idle: |case| case.known.fits_files == Some(false),
+        is_idle: |situation| situation.known.fits_files == Some(false),
         message: "{flag} does nothing, as no image is converted to a model's input",
     },
     Rule {
         flags: &["rtol", "atol"],
-        is_idle: |case| case.known.uses_tolerance == Some(false),
+        is_idle: |situation| situation.known.uses_tolerance == Some(false),
         message: "{flag} does nothing, as there are no outside answers and no other compiler's code to compare",
     },
     Rule {
         flags: &["schedule"],
-        is_idle: |case| case.known.cores == Some(1),
+        is_idle: |situation| situation.known.cores == Some(1),
         message: "--schedule does nothing, as this runs on one core",
     },
     Rule {
         flags: &["output-dir"],
-        is_idle: |case| case.known.has_outputs == Some(false),
+        is_idle: |situation| situation.known.has_outputs == Some(false),
         message: "--output-dir gets nothing, as no --arg is out: or inout:",
     },
     Rule {
         flags: &["timeout"],
-        is_idle: |case| !case.has("device"),
+        is_idle: |situation| !situation.has("device"),
         message: "--timeout does nothing without --device; --max-instructions limits the simulator",
     },
     Rule {
         flags: &["max-instructions", "no-sanitize", "engine"],
-        is_idle: |case| case.has("device"),
+        is_idle: |situation| situation.has("device"),
         message: "{flag} does nothing, as --device takes the simulator's place",
     },
     Rule {
         flags: &["no-sanitize"],
-        is_idle: |case| case.target_is_not(&["session", "graph"]),
+        is_idle: |situation| situation.target_is_not(&["session", "graph"]),
         message: "the {target} target has no use for --no-sanitize",
     },
     Rule {
         flags: &["engine"],
-        is_idle: |case| matches!(case.known.target, Some("allocator" | "planner")),
+        is_idle: |situation| matches!(situation.known.target, Some("allocator" | "planner")),
         message: "the {target} target runs no code, so --engine does nothing",
     },
     Rule {
         flags: &["no-baseline"],
-        is_idle: |case| case.known.has_baseline == Some(false),
+        is_idle: |situation| situation.known.has_baseline == Some(false),
         message: "--no-baseline does nothing, as the settings name no baseline",
     },
     Rule {
         flags: &["force"],
-        is_idle: |case| !case.known.writes_files && !case.has("update"),
+        is_idle: |situation| !situation.known.writes_files && !situation.has("update"),
         message: "--force does nothing, as this command replaces no file",
     },
 ];
 
 /// Each given flag for which a rule holds, with that rule's message.
-fn idle<'a>(rules: &'static [Rule], case: &'a Case) -> impl Iterator<Item = (&'static str, String)> + 'a {
-    rules.iter().filter(|rule| (rule.is_idle)(case)).flat_map(move |rule| {
-        let message = rule.message.replace("{target}", case.known.target.unwrap_or_default());
-        let given = rule.flags.iter().filter(|flag| case.has(flag));
+fn idle<'a>(rules: &'static [Rule], situation: &'a Situation) -> impl Iterator<Item = (&'static str, String)> + 'a {
+    rules.iter().filter(|rule| (rule.is_idle)(situation)).flat_map(move |rule| {
+        let message = rule.message.replace("{target}", situation.known.target.unwrap_or_default());
+        let given = rule.flags.iter().filter(|flag| situation.has(flag));
         given.map(move |flag| (*flag, message.replace("{flag}", &format!("--{flag}"))))
     })
 }
 
 /// Fails if a flag is refused. Otherwise it gives a note for each idle flag.
 pub fn review(given: &GivenFlags, known: &Known) -> Result<BTreeMap<&'static str, String>, Failure> {
-    let case = Case { given, known };
-    if let Some((_, message)) = idle(REFUSALS, &case).next() {
+    let situation = Situation { given, known };
+    if let Some((_, message)) = idle(REFUSALS, &situation).next() {
         return Err(Failure::Input(message));
     }
     let mut notes = BTreeMap::new();
-    for (flag, message) in idle(NOTES, &case) {
+    for (flag, message) in idle(NOTES, &situation) {
         notes.entry(flag).or_insert(message);
     }
     Ok(notes)

@@ -121,12 +121,17 @@ pub fn generate(graph: &Graph, board: &Board, options: &Options) -> Result<Sourc
         (emit::KERNELS_HEADER.0.into(), emit::KERNELS_HEADER.1.into()),
         (emit::FUNCTIONS_HEADER.0.into(), emit::FUNCTIONS_HEADER.1.into()),
     ];
-    let headers = emit::TUNED_HEADERS.iter().filter(|_| tuned_for.is_some());
-    let headers = headers.chain((options.cores > 1).then_some(&emit::CORES_HEADER));
+    let mut headers = Vec::new();
+    if tuned_for.is_some() {
+        headers.extend(emit::TUNED_HEADERS.iter());
+    }
+    if options.cores > 1 {
+        headers.push(&emit::CORES_HEADER);
+    }
     let files = files
         .into_iter()
         .chain(emit::steps(&prefix, &manifest, &bodies, tuned_for))
-        .chain(headers.map(|(name, text)| (name.to_string(), text.to_string())))
+        .chain(headers.into_iter().map(|(name, text)| (name.to_string(), text.to_string())))
         .collect();
     let loops = bodies.into_iter().zip(unlowered).collect();
     Ok(Sources { manifest, files, constants, problem, plan, techniques, loops })

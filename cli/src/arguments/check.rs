@@ -22,7 +22,7 @@ pub struct Check {
     /// Relative tolerance for --expect and for other compilers' code, in place of ours
     #[arg(long, value_parser = tolerance)]
     pub rtol: Option<f64>,
-    /// Absolute tolerance for the same; 1 allows integers to be one step off
+    /// Absolute tolerance for the same; 1 allows integers to be off by one
     #[arg(long, value_parser = tolerance)]
     pub atol: Option<f64>,
     /// Verify this saved module, pipeline or microTVM project, instead of compiling the model

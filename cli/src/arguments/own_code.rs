@@ -40,7 +40,7 @@ pub struct OwnCode {
     /// Relative tolerance for --against and for other compilers' code
     #[arg(long, value_parser = tolerance)]
     pub rtol: Option<f64>,
-    /// Absolute tolerance for the same; 1 allows integers to be one step off
+    /// Absolute tolerance for the same; 1 allows integers to be off by one
     #[arg(long, value_parser = tolerance)]
     pub atol: Option<f64>,
     /// Stop with an instruction-limit fault [default: scaled to a model's work, or 100 million for a function]

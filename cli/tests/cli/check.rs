@@ -119,7 +119,7 @@ fn a_profile_is_printed_and_traced() {
 fn boards_and_inspect_describe_in_words_and_in_json() {
     let desk = Desk::new().with("residual-int8", "net");
     let boards = desk.microrig("boards --json -").exits(0).says("stm32f746zg").says("320 KiB").report();
-    assert_eq!(boards["description"]["boards"].as_array().unwrap().len(), 15);
+    assert_eq!(boards["description"]["boards"].as_array().unwrap().len(), microrig::Board::all().len());
     let model =
         desk.microrig("inspect net.tflite --json -").exits(0).says("AVERAGE_POOL_2D").says("all supported").report();
     assert_eq!(model["description"]["model"]["operators"][3]["name"], "ADD");

@@ -245,7 +245,9 @@ fn scan(text: &str) -> Source<'_> {
                 source.arrays.extend(Some(definition).filter(|definition| !definition.bytes.is_empty()));
             }
             Token::Mark(';') => {
-                source.declared = source.declared.or(array.filter(|_| is_extern).map(|(name, _)| name));
+                if is_extern {
+                    source.declared = source.declared.or(array.map(|(name, _)| name));
+                }
                 (array, depth, is_extern) = (None, 0, false);
             }
             _ => {}

@@ -88,7 +88,7 @@ impl Verifier<'_> {
                 Stmt::Let { var, value } => {
                     let info = &self.0.vars[var.0];
                     let value = self.typed(value, info.value_type, &info.name, &scope)?;
-                    scope.vars.insert(*var, value.filter(|_| !info.is_mutable));
+                    scope.vars.insert(*var, if info.is_mutable { None } else { value });
                 }
                 Stmt::Assign { var, value } => self.assignment(*var, value, &scope)?,
                 Stmt::Barrier => {}

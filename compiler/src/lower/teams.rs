@@ -73,7 +73,10 @@ impl Lowering<'_> {
     pub(super) fn teams(&mut self, technique: Technique, rows: Rows) -> Option<Teams> {
         let cores = self.f.cores();
         let of_size = |size: usize| Teams { rows, size, count: (cores / size).min(rows.count) };
-        let sizes = (2..=cores.min(rows.length)).filter(|_| !rows.adds_floats || self.tuning.may_reorder_floats);
+        if rows.adds_floats && !self.tuning.may_reorder_floats {
+            return None;
+        }
+        let sizes = 2..=cores.min(rows.length);
         let teams = sizes.map(of_size).min_by_key(|teams| teams.cost(cores))?;
         if teams.cost(cores) >= of_size(1).cost(cores) / 10 * 9 {
             return None;

@@ -102,7 +102,8 @@ fn planning_problem(manifest: &Manifest, needs: &[Needs]) -> (Problem, Vec<Optio
     let steps = manifest.steps.iter().enumerate();
     let uses = steps.flat_map(|(time, step)| step.buffers().map(move |buffer| (time, buffer)));
     let before = manifest.inputs.iter().map(|buffer| (0, *buffer));
-    let kept = manifest.outputs.iter().chain(manifest.inputs.iter().filter(|_| manifest.keeps_inputs));
+    let kept_inputs: &[usize] = if manifest.keeps_inputs { &manifest.inputs } else { &[] };
+    let kept = manifest.outputs.iter().chain(kept_inputs);
     let after = kept.map(|buffer| (manifest.steps.len(), *buffer));
     let mut lifetimes = BTreeMap::new();
     for (time, buffer) in before.chain(uses).chain(after) {

@@ -1,11 +1,11 @@
 //! Campaigns. Batches run in worker processes in any order, and are counted in the order of their indices, so that
 //! the report does not depend on how many run at once.
 
+mod batches;
 mod cases;
 mod finding;
 mod guided;
 mod protocol;
-mod schedule;
 mod serve;
 mod worker;
 
@@ -23,14 +23,14 @@ use microrig_golden::report;
 use microrig_golden::suite::{STOP_AT_FIRST, Shard, ShardRecord};
 use microrig_runtime::files;
 
+use self::batches::Batches;
+pub use self::batches::Length;
 use self::cases::Tally;
 pub use self::cases::case_at;
 pub use self::finding::replay;
 use self::finding::{Saved, check_folder, crashed};
 pub use self::guided::assert_passes;
 use self::protocol::{Request, Setback};
-pub use self::schedule::Length;
-use self::schedule::Schedule;
 pub use self::serve::{serve, serve_on, serve_target};
 pub use self::worker::Launcher;
 use self::worker::{HANG, Worker};
@@ -123,16 +123,16 @@ impl Campaign {
 
         check_folder(&self.findings)?;
         let limits = Worker::new(launcher, &self.subject, &|| false).ready()?;
-        let schedule = Schedule::new(self.length, self.shard, limits.batch);
+        let batches = Batches::new(self.length, self.shard, limits.batch);
         let started = Instant::now();
         let next = AtomicU64::new(0);
         let ended = AtomicBool::new(false);
         let is_halted = || ended.load(Relaxed) || self.interrupt.load(Relaxed);
         let work = |results: mpsc::Sender<_>| {
             let mut worker = Worker::new(launcher, &self.subject, &is_halted);
-            while !is_halted() && !schedule.is_out_of_time(started.elapsed()) {
+            while !is_halted() && !batches.is_out_of_time(started.elapsed()) {
                 let position = next.fetch_add(1, Relaxed);
-                let Some(indices) = schedule.batch(position) else { break };
+                let Some(indices) = batches.batch(position) else { break };
                 let batch = self.run_batch(&mut worker, indices);
                 let is_refused = batch.is_err();
                 if results.send((position, batch)).is_err() || is_refused {
@@ -158,7 +158,7 @@ impl Campaign {
             }
             total.add(tally);
             total.write_to(&mut report);
-            tell(Event::Progress(schedule.progress(report.cases, started.elapsed()), &report));
+            tell(Event::Progress(batches.progress(report.cases, started.elapsed()), &report));
             Ok(!ended.load(Relaxed))
         };
         thread::scope(|scope| {

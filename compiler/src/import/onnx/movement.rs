@@ -49,11 +49,10 @@ impl Layer<'_, '_> {
             .integers("perm")
             .map_or(Ok((0..input.rank()).rev().collect()), |order| axes(order, input.rank()))?;
         let moved: Option<Vec<_>> = input.axes.iter().map(|axis| order.iter().position(|old| old == axis)).collect();
-        let moved = moved.filter(|_| order.len() == input.rank());
-        Ok(Operand {
-            axes: moved.ok_or_else(|| format!("{order:?} is not an order of {} axes", input.rank()))?,
-            ..input
-        })
+        match moved {
+            Some(axes) if order.len() == input.rank() => Ok(Operand { axes, ..input }),
+            _ => Err(format!("{order:?} is not an order of {} axes", input.rank())),
+        }
     }
 
     fn new_shape(&mut self, shape: Vec<usize>) -> Read<Vec<usize>> {

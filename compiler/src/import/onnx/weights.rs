@@ -23,17 +23,17 @@ impl Weights<'_> {
     pub fn integers(&self, sketch: &mut Sketch) -> Read<Option<Value>> {
         let Some(scaling) = &self.held.scaling else {
             let is_quantized = self.held.stored.quantization.is_some() && self.held.stored.dtype() == DType::Int8;
-            return is_quantized.then(|| (self.arrange)(sketch, &self.held)).transpose();
+            return if is_quantized { Ok(Some((self.arrange)(sketch, &self.held)?)) } else { Ok(None) };
         };
         let scales = scaling.scales.known()?;
         let zero_points = scaling.zero_points.known()?;
         let dtype = self.held.stored.dtype();
         let zero_point = zero_points.values().next().filter(|first| zero_points.values().all(|other| other == *first));
         let is_along_channels = self.held.axes.get(scaling.axis).copied() == self.channel_axis;
-        let Some(zero_point) = zero_point.filter(|_| is_along_channels && matches!(dtype, DType::Int8 | DType::Uint8))
-        else {
+        if !is_along_channels || !matches!(dtype, DType::Int8 | DType::Uint8) {
             return Ok(None);
-        };
+        }
+        let Some(zero_point) = zero_point else { return Ok(None) };
         let signed = Operand { dtype, scaling: None, ..self.held.clone() }.scaled(sketch, 1.0, zero_point as i32)?;
         let arranged = (self.arrange)(sketch, &Operand::real(signed, self.held.axes.clone()))?;
         let mut quantization = Quantization::per_channel(scales.values().map(|scale| scale as f32).collect());

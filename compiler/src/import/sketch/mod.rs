@@ -167,7 +167,7 @@ impl Sketch {
 
     /// Gives an output its name. A layer that had it, before its axes or type were changed, gives it up.
     pub fn name_output(&mut self, value: Value, name: &str) -> Read<Value> {
-        let id = value.0.1.get().filter(|_| !value.is_known());
+        let id = if value.is_known() { None } else { value.0.1.get() };
         if id.is_some_and(|id| self.graph[id].name == name) {
             return Ok(value);
         }

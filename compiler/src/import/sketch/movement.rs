@@ -32,8 +32,10 @@ pub(in crate::import) fn resolve(sizes: &[i64], elements: usize) -> Read<Vec<usi
 }
 
 fn in_blocks(image: &Value, block: i64) -> Read<([usize; 4], usize)> {
-    let shape = image.shape().try_into().ok().filter(|_| (1..=32768).contains(&block));
-    Ok((shape.ok_or("it needs an image of 4 axes, and a block size from 1 to 32,768")?, block as usize))
+    match image.shape().try_into() {
+        Ok(shape) if (1..=32768).contains(&block) => Ok((shape, block as usize)),
+        _ => Err("it needs an image of 4 axes, and a block size from 1 to 32,768".into()),
+    }
 }
 
 /// Evenly spaced indices along an axis.

@@ -42,9 +42,12 @@ impl<'a> Sum<'a> {
         let is_tame = [operands[0], operands[1], output].iter().all(|each| (1e-30..1e30).contains(&each.scale(0)));
         // The estimate's two factors are each off by half a unit, on operands of up to 128, and so is its offset. In
         // any rounding, the exact arithmetic strays from the real sum by less than 2^-13 of the larger factor.
-        let estimate = bits
-            .filter(|_| output.dtype() == DType::Int8 && is_tame)
-            .and_then(|bits| Estimate::new(bits, 130.0 + left.max(right) * 2f64.powi(bits as i32 - 13)));
+        let estimate = match bits {
+            Some(bits) if output.dtype() == DType::Int8 && is_tame => {
+                Estimate::new(bits, 130.0 + left.max(right) * 2f64.powi(bits as i32 - 13))
+            }
+            _ => None,
+        };
         if estimate.is_some() {
             step.uses(Technique::EstimatedAdd);
         }

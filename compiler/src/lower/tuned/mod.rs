@@ -106,7 +106,8 @@ pub(crate) fn dense_layout(graph: &Graph, node: &Node, tuning: &Tuning) -> Optio
 /// Lowers the step, if there is a tuned way to. `residual` must be one that [`can_fuse`] allows.
 pub(super) fn lower<'a>(step: &mut Lowering<'a>, tuning: &Tuning, residual: Option<&'a Node>) -> bool {
     let dtype = step.graph[step.node.output].dtype();
-    match Weighted::of(step.graph, step.node).filter(|_| tuning.gains(dtype) || residual.is_some()) {
+    let weighted = if tuning.gains(dtype) || residual.is_some() { Weighted::of(step.graph, step.node) } else { None };
+    match weighted {
         Some(layer) if layer.suits_tiles() => product::lower(step, tuning, layer, residual),
         Some(layer) if depthwise::suits(&layer) => depthwise::lower(step, tuning, layer),
         _ if dtype == DType::Int8 && add::is_plain_sum(step.graph, step.node) => add::lower(step),

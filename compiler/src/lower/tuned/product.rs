@@ -67,7 +67,7 @@ pub(super) fn lower<'a>(step: &mut Lowering<'a>, tuning: &Tuning, layer: Weighte
     let Pruned { filters, computed, constants, picks } = Pruned::of(graph, node, activation);
     let live = filters.rows().len();
     let tile = Tile::choose(tuning.machine, &filters, pixels, tuning.room(graph, node));
-    let ready = graph[node.inputs[1]].value.as_ref().filter(|_| matches!(node.op, Op::PackedDense { .. }));
+    let ready = if matches!(node.op, Op::PackedDense { .. }) { graph[node.inputs[1]].value.as_ref() } else { None };
     let packed = tile.operand(dtype, ready.map_or_else(|| tile.pack(&filters), |ready| ready.bytes().into()));
     let depth = tile.padded(filters.depth);
 

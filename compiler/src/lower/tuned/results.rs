@@ -72,7 +72,7 @@ impl Channel {
                 nudge: if graph.rounding() == Rounding::Double && shift < 0 { 2f64.powi(shift - 1) } else { 0.0 },
             }
         };
-        filters.rows().enumerate().filter(|_| filters.dtype == DType::Int8).map(channel).collect()
+        if filters.dtype == DType::Int8 { filters.rows().enumerate().map(channel).collect() } else { Vec::new() }
     }
 
     /// The largest magnitude of its result before rounding, unless the exact arithmetic may wrap.

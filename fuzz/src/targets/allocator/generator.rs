@@ -2,7 +2,7 @@
 
 use arbitrary::{Result, Unstructured};
 
-use super::{Script, Step};
+use super::{Action, Script};
 
 pub fn script(u: &mut Unstructured) -> Result<Script> {
     let bytes = match u.int_in_range(0..=15_u8)? {
@@ -24,11 +24,11 @@ pub fn script(u: &mut Unstructured) -> Result<Script> {
             break;
         }
         steps.push(match u.int_in_range(0..=19_u8)? {
-            kind if kind < frees => Step::Free { block: u.arbitrary()? },
-            16 | 17 => Step::Fill { gap: u.arbitrary()?, alignment: alignment(u)?, excess: u.int_in_range(-1..=1)? },
-            18 => Step::FreeAgain { block: u.arbitrary()? },
-            19 => Step::FreeForeign { block: u.arbitrary()?, offset: u.int_in_range(-8..=8)? },
-            _ => Step::Allocate { bytes: size(u, bytes)?, alignment: alignment(u)? },
+            kind if kind < frees => Action::Free { block: u.arbitrary()? },
+            16 | 17 => Action::Fill { gap: u.arbitrary()?, alignment: alignment(u)?, excess: u.int_in_range(-1..=1)? },
+            18 => Action::FreeAgain { block: u.arbitrary()? },
+            19 => Action::FreeForeign { block: u.arbitrary()?, offset: u.int_in_range(-8..=8)? },
+            _ => Action::Allocate { bytes: size(u, bytes)?, alignment: alignment(u)? },
         });
     }
     Ok(Script { start, bytes, steps })

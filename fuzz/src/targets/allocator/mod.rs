@@ -20,13 +20,13 @@ pub struct AllocatorTarget;
 pub struct Script {
     start: u64,
     bytes: u64,
-    steps: Vec<Step>,
+    steps: Vec<Action>,
 }
 
 /// Blocks and gaps are picked by a number modulo how many there are, so a script stays valid when steps are removed.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Step {
+enum Action {
     Allocate {
         bytes: u64,
         alignment: u64,
@@ -67,10 +67,10 @@ impl Target for AllocatorTarget {
     }
 
     fn simplifications(&self, script: &Script) -> Vec<Script> {
-        let simpler = |step: &Step| match *step {
-            Step::Allocate { bytes, alignment } => {
-                let smaller = smaller_numbers(bytes, 1).map(|bytes| Step::Allocate { bytes, alignment });
-                smaller.chain((alignment > 1).then_some(Step::Allocate { bytes, alignment: alignment / 2 })).collect()
+        let simpler = |step: &Action| match *step {
+            Action::Allocate { bytes, alignment } => {
+                let smaller = smaller_numbers(bytes, 1).map(|bytes| Action::Allocate { bytes, alignment });
+                smaller.chain((alignment > 1).then_some(Action::Allocate { bytes, alignment: alignment / 2 })).collect()
             }
             _ => Vec::new(),
         };

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use microrig_runtime::Allocator;
 
-use super::{Script, Step};
+use super::{Action, Script};
 use crate::Failure;
 use crate::support::trace::{Trace, require};
 
@@ -26,15 +26,15 @@ pub fn check(script: &Script, trace: &mut Trace) -> Result<(), Failure> {
     let end = script.start.saturating_add(script.bytes);
     let allocator = Allocator::new(start..end);
     let range = start.into()..end.into();
-    let mut model = Predictor { allocator, range, live: Vec::new(), freed: Vec::new(), trace };
+    let mut predictor = Predictor { allocator, range, live: Vec::new(), freed: Vec::new(), trace };
     for (number, step) in script.steps.iter().enumerate() {
-        model.step(*step).and_then(|()| model.check_books()).map_err(|failure| failure.in_step(number))?;
+        predictor.step(*step).and_then(|()| predictor.check_books()).map_err(|failure| failure.in_step(number))?;
     }
-    while let Some(block) = model.live.get(model.live.len() / 2) {
-        model.free(block.start as u64)?;
+    while let Some(block) = predictor.live.get(predictor.live.len() / 2) {
+        predictor.free(block.start as u64)?;
     }
-    model.check_books()?;
-    model.allocate(end - start, 1)
+    predictor.check_books()?;
+    predictor.allocate(end - start, 1)
 }
 
 impl Predictor<'_> {
@@ -45,19 +45,21 @@ impl Predictor<'_> {
         starts.zip(ends).map(|(start, end)| start..end)
     }
 
-    fn step(&mut self, step: Step) -> Result<(), Failure> {
+    fn step(&mut self, step: Action) -> Result<(), Failure> {
         let start_of = |block| pick(&self.live, block).map(|block| block.start as u64);
         match step {
-            Step::Allocate { bytes, alignment } => self.allocate(bytes, alignment),
-            Step::Fill { gap, alignment, excess } => {
+            Action::Allocate { bytes, alignment } => self.allocate(bytes, alignment),
+            Action::Fill { gap, alignment, excess } => {
                 let gaps: Vec<_> = self.gaps().filter(|gap| !gap.is_empty()).collect();
                 let room =
                     |gap: &Range<u128>| gap.end.saturating_sub(gap.start.next_multiple_of(alignment.max(1).into()));
                 self.allocate((pick(&gaps, gap).map_or(0, room) as u64).saturating_add_signed(excess.into()), alignment)
             }
-            Step::Free { block } => start_of(block).map_or(Ok(()), |address| self.free(address)),
-            Step::FreeAgain { block } => pick(&self.freed, block).copied().map_or(Ok(()), |address| self.free(address)),
-            Step::FreeForeign { block, offset } => {
+            Action::Free { block } => start_of(block).map_or(Ok(()), |address| self.free(address)),
+            Action::FreeAgain { block } => {
+                pick(&self.freed, block).copied().map_or(Ok(()), |address| self.free(address))
+            }
+            Action::FreeForeign { block, offset } => {
                 self.free(start_of(block).unwrap_or(self.range.start as u64).wrapping_add_signed(offset.into()))
             }
         }

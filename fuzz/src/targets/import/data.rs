@@ -109,7 +109,10 @@ fn resealed(file: &[u8]) -> Vec<u8> {
     let mut start = 8;
     while let Some(length) = file.get(start..).and_then(|rest| rest.first_chunk()) {
         let end = start + 8 + u32::from_be_bytes(*length) as usize;
-        let Some(chunk) = file.get(start + 4..end).filter(|_| end + 4 <= file.len()) else { break };
+        if end + 4 > file.len() {
+            break;
+        }
+        let chunk = &file[start + 4..end];
         let mut checksum = flate2::Crc::new();
         checksum.update(chunk);
         file[end..end + 4].copy_from_slice(&checksum.sum().to_be_bytes());

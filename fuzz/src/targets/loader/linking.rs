@@ -1,4 +1,4 @@
-//! Judges linking and relocation. A model resolves each name; then each probe runs, and must reach that definition.
+//! Judges linking and relocation. A predictor resolves each name; then each probe runs, and must reach that definition.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -31,12 +31,12 @@ struct Predictor<'a>(Vec<(usize, &'a Unit)>);
 
 impl<'a> Predictor<'a> {
     fn new(units: &'a [Unit]) -> Self {
-        let mut model = Self(units.iter().enumerate().filter(|(_, unit)| !unit.is_member).collect());
+        let mut predictor = Self(units.iter().enumerate().filter(|(_, unit)| !unit.is_member).collect());
         loop {
-            let missing = model.missing();
+            let missing = predictor.missing();
             let helps = |(_, unit): &(_, &Unit)| missing.iter().any(|name| unit.exports(*name).is_some());
-            let Some(member) = units.iter().enumerate().find(helps) else { return model };
-            model.0.push(member);
+            let Some(member) = units.iter().enumerate().find(helps) else { return predictor };
+            predictor.0.push(member);
         }
     }
 
@@ -74,13 +74,13 @@ fn failing<E: Display>(signature: &str) -> impl Fn(E) -> Failure {
 }
 
 pub fn check(board: &Board, units: &[Unit], archive_after: u8, trace: &mut Trace) -> Result<(), Failure> {
-    let model = Predictor::new(units);
+    let predictor = Predictor::new(units);
     let mut linker = Linker::new(board.target());
     let mut files = assemble::files(board.target(), units, archive_after).into_iter();
     let linked = files.try_for_each(|(name, bytes)| linker.add(&name, bytes).map(drop)).and_then(|()| linker.finish());
-    let missing: BTreeSet<_> = model.missing().into_iter().map(symbol_name).collect();
+    let missing: BTreeSet<_> = predictor.missing().into_iter().map(symbol_name).collect();
     match linked {
-        Err(Error::File { problem, .. }) if model.has_duplicates() && problem.contains("also defined") => {
+        Err(Error::File { problem, .. }) if predictor.has_duplicates() && problem.contains("also defined") => {
             trace.cover("generated objects", "a duplicate symbol");
         }
         Err(Error::Undefined(found)) if !missing.is_empty() => {
@@ -90,20 +90,24 @@ pub fn check(board: &Board, units: &[Unit], archive_after: u8, trace: &mut Trace
         }
         Err(error) => return Err(Failure::new("sound objects do not link", error.to_string())),
         Ok(program) => {
-            require!(!model.has_duplicates(), "a duplicate symbol is accepted", "two objects define one global name");
+            require!(
+                !predictor.has_duplicates(),
+                "a duplicate symbol is accepted",
+                "two objects define one global name"
+            );
             require!(missing.is_empty(), "an undefined symbol is accepted", "nothing defines {missing:?}");
-            run(board, &model, &program, trace)?;
+            run(board, &predictor, &program, trace)?;
         }
     }
     Ok(())
 }
 
-fn run(board: &Board, model: &Predictor, program: &Program, trace: &mut Trace) -> Result<(), Failure> {
+fn run(board: &Board, predictor: &Predictor, program: &Program, trace: &mut Trace) -> Result<(), Failure> {
     let builder = Session::builder(board).sanitize(Sanitize::Off).max_instructions(100).fit(program);
     let session = builder.and_then(simulators::open).map_err(failing("a session does not open"))?;
     let may_not_reach = board.target().arch() == Arch::RiscV
         && program.sizes()[Section::Text] >= BRANCH_REACH
-        && model.probes().any(|(.., probe)| probe.name < FUNCTIONS && probe.route >= CONDITIONAL);
+        && predictor.probes().any(|(.., probe)| probe.name < FUNCTIONS && probe.route >= CONDITIONAL);
     // The second load gets the memory that the first has scribbled on.
     for _ in 0..2 {
         match session.load(program) {
@@ -111,22 +115,22 @@ fn run(board: &Board, model: &Predictor, program: &Program, trace: &mut Trace) -
                 trace.cover("generated objects", "a branch out of range");
                 return Ok(());
             }
-            code => probe_all(model, &code.map_err(failing("a sound program does not load"))?, trace)?,
+            code => probe_all(predictor, &code.map_err(failing("a sound program does not load"))?, trace)?,
         }
     }
     trace.cover("generated objects", "run");
     Ok(())
 }
 
-fn probe_all(model: &Predictor, code: &LoadedModule, trace: &mut Trace) -> Result<(), Failure> {
+fn probe_all(predictor: &Predictor, code: &LoadedModule, trace: &mut Trace) -> Result<(), Failure> {
     let call = |name: &str, arguments: &[Arg]| {
         let function = code.function(name).map_err(failing("a global function is missing"))?;
         function.call(arguments).map(|result| result.as_i32).map_err(failing("relocated code faults"))
     };
     let mut variables = BTreeMap::new();
-    for (name, unit, probe) in model.probes() {
+    for (name, unit, probe) in predictor.probes() {
         let result = call(&name, &[])?;
-        let definition = model.resolve(unit, probe.name);
+        let definition = predictor.resolve(unit, probe.name);
         let address = u64::from(result.wrapping_sub(probe.addend.into()) as u32);
         trace.number(result as u64);
         let Some(definition) = definition else {

@@ -1,4 +1,4 @@
-//! The `loader` target. Generated objects must link and relocate as a model says. Mutated objects, archives, programs,
+//! The `loader` target. Generated objects must link and relocate as predicted. Mutated objects, archives, programs,
 //! saved modules and pipeline files must give a result or an error.
 
 mod assemble;

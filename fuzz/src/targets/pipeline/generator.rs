@@ -2,7 +2,7 @@
 
 use arbitrary::Unstructured;
 
-use super::{End, Kind, Script, Stage, Step};
+use super::{Action, End, Kind, Script, Stage};
 use crate::support::dice::Dice;
 
 const MAX_STAGES: usize = 5;
@@ -47,7 +47,7 @@ pub fn script(u: &mut Unstructured) -> Script {
         script.wires.push((end(&script, gives, dice), end(&script, !receives, dice)));
     }
     if !dice.one_in(8) {
-        script.steps.extend((0..script.groups).map(|group| Step::Set { group, value: group }));
+        script.steps.extend((0..script.groups).map(|group| Action::Set { group, value: group }));
     }
     script.steps.extend((0..dice.within(0..=30)).map(|_| step(dice)));
     script
@@ -81,16 +81,16 @@ fn end(script: &Script, gives: bool, dice: &mut Dice) -> End {
     }
 }
 
-fn step(dice: &mut Dice) -> Step {
+fn step(dice: &mut Dice) -> Action {
     match dice.within(0..=31) {
-        0..=14 => Step::Push(small(dice, 0, 255)),
-        15..=18 => Step::Read,
-        19..=21 => Step::Poll,
-        22 | 23 => Step::Drain,
-        24 | 25 => Step::Pause,
-        26 | 27 => Step::Set { group: small(dice, 0, MAX_ENDS), value: small(dice, 0, 255) },
-        28 | 29 => Step::Both { pushes: small(dice, 0, 20), reads: small(dice, 0, 20) },
-        30 => Step::PushWrong,
-        _ => Step::Restart,
+        0..=14 => Action::Push(small(dice, 0, 255)),
+        15..=18 => Action::Read,
+        19..=21 => Action::Poll,
+        22 | 23 => Action::Drain,
+        24 | 25 => Action::Pause,
+        26 | 27 => Action::Set { group: small(dice, 0, MAX_ENDS), value: small(dice, 0, 255) },
+        28 | 29 => Action::Both { pushes: small(dice, 0, 20), reads: small(dice, 0, 20) },
+        30 => Action::PushWrong,
+        _ => Action::Restart,
     }
 }

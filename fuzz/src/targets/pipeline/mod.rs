@@ -1,7 +1,7 @@
-//! The `pipeline` target: wires, sound or not, and then a script over a real stream, against a model of both.
+//! The `pipeline` target: wires, sound or not, and then a script over a real stream, against a predictor of both.
 
 mod generator;
-mod model;
+mod predictor;
 mod streaming;
 mod wiring;
 
@@ -30,7 +30,7 @@ pub struct Script {
     wires: Vec<(End, End)>,
     /// Whether it is saved, moved and loaded before it runs.
     is_saved: bool,
-    steps: Vec<Step>,
+    steps: Vec<Action>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,7 +68,7 @@ enum End {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Step {
+enum Action {
     Push(u8),
     /// Pushes an item with a value too many.
     PushWrong,
@@ -111,8 +111,8 @@ impl Target for PipelineTarget {
             let folder = script.is_saved.then(|| tempfile::Builder::new().prefix("microrig").tempdir());
             let folder = folder.transpose().map_err(unwritable)?;
             Ok(Trace::of(|trace| {
-                let (pipeline, model) = wiring::build(script, folder.as_ref().map(|folder| folder.path()), trace)?;
-                streaming::check(script, &pipeline, &model, trace)
+                let (pipeline, predictor) = wiring::build(script, folder.as_ref().map(|folder| folder.path()), trace)?;
+                streaming::check(script, &pipeline, &predictor, trace)
             }))
         };
         cases.iter().map(run).collect()

@@ -1,4 +1,4 @@
-//! Runs a script's steps on a real stream. The model predicts every answer, however the threads are scheduled.
+//! Runs a script's actions on a real stream. The predictor knows every answer, however the threads are scheduled.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use microrig_runtime::{Array, CallError};
 use microrig_sim::FaultKind;
 use microrig_sim::support::Random;
 
-use super::model::Predictor;
-use super::{End, Kind, Script, Step};
+use super::predictor::Predictor;
+use super::{Action, End, Kind, Script};
 use crate::Failure;
 use crate::support::simulators;
 use crate::support::trace::{Trace, require};
@@ -89,25 +89,25 @@ fn word(end: End, seed: u8) -> u32 {
 }
 
 /// The names and values of some of the ends that the caller gives.
-fn values(model: &Predictor, ends: impl Iterator<Item = (String, End)>, seed: u8) -> Vec<(String, Array)> {
+fn values(predictor: &Predictor, ends: impl Iterator<Item = (String, End)>, seed: u8) -> Vec<(String, Array)> {
     let array = |end: End| {
-        let kind = model.fed_by(end).find_map(|sink| model.kind(sink)).unwrap_or(Kind::Unscaled);
+        let kind = predictor.fed_by(end).find_map(|sink| predictor.kind(sink)).unwrap_or(Kind::Unscaled);
         Array::from_bytes(kind.tensor_type(), word(end, seed).to_le_bytes().into()).expect("each kind has four bytes")
     };
     ends.map(|(name, end)| (name, array(end))).collect()
 }
 
-fn inputs(model: &Predictor, count: u8, seed: u8) -> Vec<(String, Array)> {
-    values(model, (0..count).rev().map(|at| (format!("x{at}"), End::Input(at))), seed)
+fn inputs(predictor: &Predictor, count: u8, seed: u8) -> Vec<(String, Array)> {
+    values(predictor, (0..count).rev().map(|at| (format!("x{at}"), End::Input(at))), seed)
 }
 
 fn borrowed(values: &[(String, Array)]) -> Vec<(&str, &Array)> {
     values.iter().map(|(name, value)| (name.as_str(), value)).collect()
 }
 
-/// The model of one stream.
+/// The predictor of one stream.
 struct Expected<'a> {
-    model: &'a Predictor,
+    predictor: &'a Predictor,
     capacity: usize,
     /// The seed of each group's values.
     groups: Vec<Option<u8>>,
@@ -117,9 +117,9 @@ struct Expected<'a> {
 }
 
 impl<'a> Expected<'a> {
-    fn new(model: &'a Predictor, capacity: u8) -> Self {
-        let groups = vec![None; model.groups.into()];
-        Self { model, capacity: capacity.into(), groups, pushed: 0, unread: VecDeque::new(), reported: None }
+    fn new(predictor: &'a Predictor, capacity: u8) -> Self {
+        let groups = vec![None; predictor.groups.into()];
+        Self { predictor, capacity: capacity.into(), groups, pushed: 0, unread: VecDeque::new(), reported: None }
     }
 
     fn push(&mut self, seed: u8) -> Answer {
@@ -130,19 +130,22 @@ impl<'a> Expected<'a> {
         } else if self.unread.len() == self.capacity {
             return Answer::Full;
         }
-        let model = self.model;
+        let predictor = self.predictor;
         let item = self.pushed;
         let given = |end| match end {
             End::Parameter(group, _) => word(end, self.groups[usize::from(group)].unwrap_or(0)),
             _ => word(end, seed),
         };
-        let result = match model.failure() {
+        let result = match predictor.failure() {
             Some((first, stage)) if first == item => {
-                let spins = model.stages[usize::from(stage)].spins;
+                let spins = predictor.stages[usize::from(stage)].spins;
                 let kind = if spins { FaultKind::InstructionLimit } else { FaultKind::UnmappedAccess };
                 Answer::Failed { stage: format!("s{stage}"), item: Some(item), kind: Some(kind) }
             }
-            _ => Answer::Item(item, (0..model.outputs).map(|at| model.value(End::Output(at), item, &given)).collect()),
+            _ => Answer::Item(
+                item,
+                (0..predictor.outputs).map(|at| predictor.value(End::Output(at), item, &given)).collect(),
+            ),
         };
         self.unread.push_back(result);
         self.pushed += 1;
@@ -189,24 +192,28 @@ fn compare(call: &str, actual: &[Answer], expected: &[Answer], trace: &mut Trace
     Ok(())
 }
 
-fn take(step: Step, stream: &mut Stream, expected: &mut Expected, trace: &mut Trace) -> Result<(), Failure> {
-    let model = expected.model;
+fn take(step: Action, stream: &mut Stream, expected: &mut Expected, trace: &mut Trace) -> Result<(), Failure> {
+    let predictor = expected.predictor;
     let (call, actual, right) = match step {
-        Step::Push(seed) => {
-            ("a push", Answer::of_push(stream.push(&borrowed(&inputs(model, model.inputs, seed)))), expected.push(seed))
-        }
-        Step::PushWrong => {
-            ("a push", Answer::of_push(stream.push(&borrowed(&inputs(model, model.inputs + 1, 0)))), Answer::Refused)
-        }
-        Step::Set { group, value } => {
-            let members = values(model, (0..2).map(|at| (format!("p{at}"), End::Parameter(group, at))), value);
+        Action::Push(seed) => (
+            "a push",
+            Answer::of_push(stream.push(&borrowed(&inputs(predictor, predictor.inputs, seed)))),
+            expected.push(seed),
+        ),
+        Action::PushWrong => (
+            "a push",
+            Answer::of_push(stream.push(&borrowed(&inputs(predictor, predictor.inputs + 1, 0)))),
+            Answer::Refused,
+        ),
+        Action::Set { group, value } => {
+            let members = values(predictor, (0..2).map(|at| (format!("p{at}"), End::Parameter(group, at))), value);
             let is_set = stream.set_parameters(&format!("g{group}"), &borrowed(&members)).is_ok();
             let is_known = expected.groups.get_mut(usize::from(group)).map(|seed| *seed = Some(value)).is_some();
             let [actual, right] = [is_set, is_known].map(|holds| if holds { Answer::Nothing } else { Answer::Refused });
             ("setting parameters", actual, right)
         }
-        Step::Read => ("a read", Answer::of_read(stream.read()), expected.read()),
-        Step::Poll => {
+        Action::Read => ("a read", Answer::of_read(stream.read()), expected.read()),
+        Action::Poll => {
             let right = expected.read();
             let mut actual = Answer::of_read(stream.try_read());
             while actual == Answer::Nothing && right != Answer::Nothing {
@@ -215,14 +222,15 @@ fn take(step: Step, stream: &mut Stream, expected: &mut Expected, trace: &mut Tr
             }
             ("polling", actual, right)
         }
-        Step::Drain => {
+        Action::Drain => {
             let actual = Vec::from_iter(stream.drain().map(|item| Answer::of_read(item.map(Some))));
             return compare("draining", &actual, &until_stopped(std::iter::repeat_with(|| expected.read())), trace);
         }
-        Step::Both { pushes, reads } => {
+        Action::Both { pushes, reads } => {
             let (written, read) = stream.write_and_read(
                 |writer| {
-                    let push = |seed| Answer::of_push(writer.push(&borrowed(&inputs(model, model.inputs, seed))));
+                    let push =
+                        |seed| Answer::of_push(writer.push(&borrowed(&inputs(predictor, predictor.inputs, seed))));
                     until_stopped((0..pushes).map(push))
                 },
                 |reader| until_stopped((0..reads).map(|_| Answer::of_read(reader.read()))),
@@ -241,7 +249,7 @@ fn take(step: Step, stream: &mut Stream, expected: &mut Expected, trace: &mut Tr
             let is_timed = matches!(right.last(), Some(Answer::Failed { .. }));
             return compare("a writer", &written, &most_written, if is_timed { &mut unseen } else { trace });
         }
-        Step::Pause | Step::Restart => {
+        Action::Pause | Action::Restart => {
             std::thread::sleep(Duration::from_micros(300));
             return Ok(());
         }
@@ -249,15 +257,15 @@ fn take(step: Step, stream: &mut Stream, expected: &mut Expected, trace: &mut Tr
     compare(call, &[actual], &[right], trace)
 }
 
-pub fn check(script: &Script, pipeline: &Pipeline, model: &Predictor, trace: &mut Trace) -> Result<(), Failure> {
+pub fn check(script: &Script, pipeline: &Pipeline, predictor: &Predictor, trace: &mut Trace) -> Result<(), Failure> {
     let mut number = 0;
-    for steps in script.steps.split(|step| matches!(step, Step::Restart)) {
+    for steps in script.steps.split(|step| matches!(step, Action::Restart)) {
         // Each of the stream's threads holds this until it ends.
         let token = Arc::new(MAX_INSTRUCTIONS);
         let limit = token.clone();
         let stream = simulators::start(pipeline, move |builder| builder.max_instructions(*limit));
         let mut stream = stream.map_err(|error| Failure::new("a sound pipeline does not start", error.to_string()))?;
-        let mut expected = Expected::new(model, script.capacity);
+        let mut expected = Expected::new(predictor, script.capacity);
         for step in steps {
             take(*step, &mut stream, &mut expected, trace).map_err(|failure| failure.in_step(number))?;
             number += 1;

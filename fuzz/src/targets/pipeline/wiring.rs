@@ -1,4 +1,4 @@
-//! Builds a script's pipeline beside its model. A wire must be refused just if the model finds a flaw in it.
+//! Builds a script's pipeline beside its predictor. The pipeline must refuse exactly the wires that the predictor does.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -9,7 +9,7 @@ use microrig_runtime::pipeline::Pipeline;
 use microrig_runtime::{DType, Error, Linker, Module, TensorType};
 use microrig_sim::Board;
 
-use super::model::Predictor;
+use super::predictor::Predictor;
 use super::{End, Kind, Script, Stage};
 use crate::Failure;
 use crate::support::seeds;
@@ -77,36 +77,36 @@ fn sound<T>(what: &str, result: Result<T, Error>) -> Result<T, Failure> {
 
 struct Builder<'a> {
     pipeline: Pipeline,
-    model: Predictor,
+    predictor: Predictor,
     trace: &'a mut Trace,
 }
 
 impl Builder<'_> {
     fn add_stage(&mut self, stage: Stage) -> Result<u8, Failure> {
         let board = &BOARDS[usize::from(stage.is_riscv)];
-        let index = self.model.stages.len();
+        let index = self.predictor.stages.len();
         sound("stage", self.pipeline.add_stage(&format!("s{index}"), &sound("module", module(&stage, board))?, board))?;
-        self.model.stages.push(stage);
+        self.predictor.stages.push(stage);
         Ok(index as u8)
     }
 
     fn add_input(&mut self) -> Result<End, Failure> {
-        sound("input", self.pipeline.add_input(&format!("x{}", self.model.inputs)))?;
-        self.model.inputs += 1;
-        Ok(End::Input(self.model.inputs - 1))
+        sound("input", self.pipeline.add_input(&format!("x{}", self.predictor.inputs)))?;
+        self.predictor.inputs += 1;
+        Ok(End::Input(self.predictor.inputs - 1))
     }
 
     fn add_output(&mut self) -> Result<End, Failure> {
-        sound("output", self.pipeline.add_output(&format!("y{}", self.model.outputs)))?;
-        self.model.outputs += 1;
-        Ok(End::Output(self.model.outputs - 1))
+        sound("output", self.pipeline.add_output(&format!("y{}", self.predictor.outputs)))?;
+        self.predictor.outputs += 1;
+        Ok(End::Output(self.predictor.outputs - 1))
     }
 
     fn connect(&mut self, from: End, to: End) -> Result<(), Failure> {
-        let [start, end] = [from, to].map(|end| end.spelled(self.model.wires.len() % 2 == 1));
-        let flaw = self.model.flaw(from, to);
+        let [start, end] = [from, to].map(|end| end.spelled(self.predictor.wires.len() % 2 == 1));
+        let flaw = self.predictor.flaw(from, to);
         match (self.pipeline.connect(&start, &end).map_err(|error| error.to_string()), flaw) {
-            (Ok(_), None) => self.model.wires.push((from, to)),
+            (Ok(_), None) => self.predictor.wires.push((from, to)),
             (Ok(_), Some(flaw)) => {
                 return Err(Failure::new(format!("a wire is accepted with {flaw}"), format!("{start} to {end}")));
             }
@@ -120,25 +120,26 @@ impl Builder<'_> {
             }
         }
         self.trace.cover("wire", flaw.unwrap_or("sound"));
-        self.trace.number(self.model.wires.len() as u64);
+        self.trace.number(self.predictor.wires.len() as u64);
         self.compare()
     }
 
     fn compare(&self) -> Result<(), Failure> {
-        let expected = self.model.wires.iter().map(|(from, to)| (from.spelled(false), to.spelled(false)));
+        let expected = self.predictor.wires.iter().map(|(from, to)| (from.spelled(false), to.spelled(false)));
         let expected = BTreeSet::from_iter(expected);
         let actual = BTreeSet::from_iter(self.pipeline.wires());
         require!(expected == actual, "the wires are not those that were accepted", "{actual:?}, not {expected:?}");
-        let is_complete = self.model.is_complete();
+        let is_complete = self.predictor.is_complete();
         let refusal = self.pipeline.wiring().err();
         require!(is_complete == refusal.is_none(), "loose ends are misjudged", "{actual:?} gives {refusal:?}");
         Ok(())
     }
 
     fn connect_open_ends(&mut self) -> Result<(), Failure> {
-        let unused = |model: &Predictor| model.given().into_iter().find(|end| model.fed_by(*end).next().is_none());
-        for sink in self.model.sinks() {
-            let source = match (self.model.source(sink), sink, unused(&self.model)) {
+        let unused =
+            |predictor: &Predictor| predictor.given().into_iter().find(|end| predictor.fed_by(*end).next().is_none());
+        for sink in self.predictor.sinks() {
+            let source = match (self.predictor.source(sink), sink, unused(&self.predictor)) {
                 (Some(_), ..) => continue,
                 (_, End::Output(_), _) => End::StageOutput(0, 0),
                 (.., Some(given)) => given,
@@ -146,14 +147,14 @@ impl Builder<'_> {
             };
             self.connect(source, sink)?;
         }
-        while let Some(given) = unused(&self.model) {
+        while let Some(given) = unused(&self.predictor) {
             let kinds = vec![Kind::Unscaled];
             let spare = Stage { is_riscv: true, inputs: kinds.clone(), outputs: kinds, fails_on: None, spins: false };
             let stage = self.add_stage(spare)?;
             self.connect(given, End::StageInput(stage, 0))?;
         }
-        for stage in 0..self.model.stages.len() as u8 {
-            if self.model.is_idle(stage) {
+        for stage in 0..self.predictor.stages.len() as u8 {
+            if self.predictor.is_idle(stage) {
                 let output = self.add_output()?;
                 self.connect(End::StageOutput(stage, 0), output)?;
             }
@@ -164,8 +165,8 @@ impl Builder<'_> {
 
 /// If there is a folder, the pipeline is saved in it, moved and loaded.
 pub fn build(script: &Script, folder: Option<&Path>, trace: &mut Trace) -> Result<(Pipeline, Predictor), Failure> {
-    let model = Predictor { stages: Vec::new(), inputs: 0, outputs: 0, groups: script.groups, wires: Vec::new() };
-    let mut builder = Builder { pipeline: Pipeline::new("fuzzed"), model, trace };
+    let predictor = Predictor { stages: Vec::new(), inputs: 0, outputs: 0, groups: script.groups, wires: Vec::new() };
+    let mut builder = Builder { pipeline: Pipeline::new("fuzzed"), predictor, trace };
     sound("capacity", builder.pipeline.set_capacity(script.capacity.into()))?;
     script.stages.iter().try_for_each(|stage| builder.add_stage(stage.clone()).map(drop))?;
     (0..script.inputs).try_for_each(|_| builder.add_input().map(drop))?;
@@ -185,5 +186,5 @@ pub fn build(script: &Script, folder: Option<&Path>, trace: &mut Trace) -> Resul
         builder.trace.cover("pipeline", "saved and moved");
         builder.compare()?;
     }
-    Ok((builder.pipeline, builder.model))
+    Ok((builder.pipeline, builder.predictor))
 }

@@ -85,8 +85,10 @@ pub fn check(case: &Problem, trace: &mut Trace) -> Result<(), Failure> {
     require!(plan::search(&problem) == plan, "a second plan differs", "the first is {plan:?}");
     let stored = Plan::from_json(&plan.to_json(&problem), "the plan");
     require!(stored.as_ref().ok() == Some(&plan), "a plan changes when it is stored", "{plan:?} becomes {stored:?}");
-    let moves = case.moves.iter().filter(|_| !requests.is_empty());
-    moves.into_iter().try_for_each(|change| check_checker(&problem, plan.clone(), change, trace))
+    if requests.is_empty() {
+        return Ok(());
+    }
+    case.moves.iter().try_for_each(|change| check_checker(&problem, plan.clone(), change, trace))
 }
 
 fn check_size(problem: &plan::Problem, plan: &Plan, trace: &mut Trace) -> Result<(), Failure> {

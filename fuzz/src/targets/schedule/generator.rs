@@ -2,7 +2,7 @@
 
 use arbitrary::Unstructured;
 
-use super::{Access, Area, Kind, PLATFORMS, Script, Step};
+use super::{Access, Action, Area, Kind, PLATFORMS, Script};
 use crate::support::dice::Dice;
 
 /// Where the tensor is used: its start, the ends of Arm's and RISC-V's pages, mid-page, and its last page.
@@ -30,10 +30,10 @@ pub fn script(bytes: &mut Unstructured) -> Script {
     for _ in 0..dice.within(1..=60) {
         let core = dice.within(0..=cores - 1) as u8;
         match dice.within(0..=19) {
-            19 if may_leave && dice.one_in(2) => steps.push(Step::Leave { core }),
-            17 | 18 => steps.push(Step::Delay { core, passes: 1 << dice.within(0..=11) }),
+            19 if may_leave && dice.one_in(2) => steps.push(Action::Leave { core }),
+            17 | 18 => steps.push(Action::Delay { core, passes: 1 << dice.within(0..=11) }),
             16 => {
-                steps.push(Step::Barrier);
+                steps.push(Action::Barrier);
                 phase.clear();
             }
             _ => {
@@ -46,13 +46,13 @@ pub fn script(bytes: &mut Unstructured) -> Script {
                     match dice.within(0..=3) {
                         3 if races_left > 0 => races_left -= 1,
                         2 => {
-                            steps.push(Step::Barrier);
+                            steps.push(Action::Barrier);
                             phase.clear();
                         }
                         _ => continue,
                     }
                 }
-                steps.push(Step::Access(access));
+                steps.push(Action::Access(access));
                 phase.push(access);
             }
         }

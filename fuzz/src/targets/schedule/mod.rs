@@ -1,8 +1,8 @@
-//! The `schedule` target: programs for several cores, against a model that predicts results, races and deadlocks.
+//! The `schedule` target: programs for several cores, against a predictor of results, races and deadlocks.
 
 mod generator;
-mod model;
 mod oracle;
+mod predictor;
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -27,13 +27,13 @@ pub struct Script {
     cores: u8,
     /// Two seeds, which must agree on all that does not race.
     schedules: [u64; 2],
-    steps: Vec<Step>,
+    steps: Vec<Action>,
 }
 
 /// Numbers are brought into range when the script runs, so it stays valid as it shrinks.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Step {
+enum Action {
     Access(Access),
     Delay {
         core: u8,
@@ -144,9 +144,9 @@ impl Target for ScheduleTarget {
     }
 
     fn simplifications(&self, script: &Script) -> Vec<Script> {
-        let simpler = |step: &Step| match *step {
-            Step::Delay { core, passes } => {
-                smaller_numbers(passes.into(), 0).map(|passes| Step::Delay { core, passes: passes as u16 }).collect()
+        let simpler = |step: &Action| match *step {
+            Action::Delay { core, passes } => {
+                smaller_numbers(passes.into(), 0).map(|passes| Action::Delay { core, passes: passes as u16 }).collect()
             }
             _ => Vec::new(),
         };

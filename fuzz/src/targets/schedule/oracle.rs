@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use microrig_runtime::{Arg, Array, CallError, DType, Fault, Function, Sanitize, Section, Session, TensorType};
 use microrig_sim::{Counts, FaultKind};
 
-use super::model::{Ending, Prediction, predict};
-use super::{Access, Area, Kind, Platform, Script, Step};
+use super::predictor::{Ending, Prediction, predict};
+use super::{Access, Action, Area, Kind, Platform, Script};
 use crate::Failure;
 use crate::support::simulators;
 use crate::support::trace::{Trace, require};
@@ -29,18 +29,18 @@ fn unexpected(error: impl std::fmt::Display) -> Failure {
 }
 
 /// A `struct step` of seeds/cores.c.
-fn encode(step: &Step) -> [u8; 8] {
+fn encode(step: &Action) -> [u8; 8] {
     let (head, number) = match *step {
-        Step::Access(Access { core, kind, area, offset, bytes }) => ([kind as u8, core, area as u8, bytes], offset),
-        Step::Delay { core, passes } => ([3, core, 0, 0], passes),
-        Step::Leave { core } => ([4, core, 0, 0], 0),
-        Step::Barrier => ([5, u8::MAX, 0, 0], 0),
+        Action::Access(Access { core, kind, area, offset, bytes }) => ([kind as u8, core, area as u8, bytes], offset),
+        Action::Delay { core, passes } => ([3, core, 0, 0], passes),
+        Action::Leave { core } => ([4, core, 0, 0], 0),
+        Action::Barrier => ([5, u8::MAX, 0, 0], 0),
     };
     (u64::from(u32::from_le_bytes(head)) | u64::from(number) << 32).to_le_bytes()
 }
 
-fn accesses(steps: &[Step]) -> impl Iterator<Item = &Access> {
-    steps.iter().filter_map(|step| if let Step::Access(access) = step { Some(access) } else { None })
+fn accesses(steps: &[Action]) -> impl Iterator<Item = &Access> {
+    steps.iter().filter_map(|step| if let Action::Access(access) = step { Some(access) } else { None })
 }
 
 impl Rig {
@@ -52,7 +52,7 @@ impl Rig {
         Ok(Self { session, function, cores: cores.into() })
     }
 
-    fn run(&self, steps: &[Step]) -> Result<Run, Failure> {
+    fn run(&self, steps: &[Action]) -> Result<Run, Failure> {
         let tensor = |name: &str, bytes: Vec<u8>| {
             let array = Array::from_bytes(TensorType::new(DType::Uint8, &[bytes.len()]), bytes);
             array.and_then(|array| self.session.tensor_from(name, &array)).map_err(unexpected)

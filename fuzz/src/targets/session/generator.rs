@@ -2,7 +2,7 @@
 
 use arbitrary::{Result, Unstructured};
 
-use super::{Call, Handle, Kernel, PLATFORMS, Script, SessionSettings, Setup, Step, Watch};
+use super::{Action, Call, Handle, Kernel, PLATFORMS, Script, SessionSettings, Setup, Watch};
 
 /// Counting back from the end, this picks the newest handle.
 const NEWEST: u8 = 0;
@@ -25,24 +25,24 @@ pub fn script(settings: &SessionSettings, u: &mut Unstructured) -> Result<Script
                 sessions += 1;
                 steps.extend(opening(settings, u)?);
             }
-            1 if u.arbitrary()? => steps.push(Step::Close { session: pick }),
+            1 if u.arbitrary()? => steps.push(Action::Close { session: pick }),
             0..=6 => steps.push(tensor(pick, u)?),
-            7 => steps.push(Step::Write { tensor: pick, contents: u.arbitrary()?, has_wrong_shape: u.ratio(1, 4)? }),
-            8 | 9 => steps.extend([Step::Load { session: pick, variant: u.arbitrary()? }, look_up(NEWEST, u)?]),
-            10 => steps.push(Step::Unload { module: pick }),
-            11..=14 => steps.extend([look_up(pick, u)?, Step::Call(Call { function: NEWEST, ..call(u)? })]),
-            15..=18 => steps.push(Step::Call(call(u)?)),
-            19 | 20 => steps.extend([Step::Batch { session: pick }, Step::Push { batch: NEWEST, call: call(u)? }]),
-            21..=23 => steps.push(Step::Push { batch: pick, call: call(u)? }),
-            24 | 25 => steps.push(Step::Run { batch: pick }),
-            26 => steps.push(Step::Clone(handle(u)?, pick)),
-            _ => steps.push(Step::Drop(handle(u)?, pick)),
+            7 => steps.push(Action::Write { tensor: pick, contents: u.arbitrary()?, has_wrong_shape: u.ratio(1, 4)? }),
+            8 | 9 => steps.extend([Action::Load { session: pick, variant: u.arbitrary()? }, look_up(NEWEST, u)?]),
+            10 => steps.push(Action::Unload { module: pick }),
+            11..=14 => steps.extend([look_up(pick, u)?, Action::Call(Call { function: NEWEST, ..call(u)? })]),
+            15..=18 => steps.push(Action::Call(call(u)?)),
+            19 | 20 => steps.extend([Action::Batch { session: pick }, Action::Push { batch: NEWEST, call: call(u)? }]),
+            21..=23 => steps.push(Action::Push { batch: pick, call: call(u)? }),
+            24 | 25 => steps.push(Action::Run { batch: pick }),
+            26 => steps.push(Action::Clone(handle(u)?, pick)),
+            _ => steps.push(Action::Drop(handle(u)?, pick)),
         }
     }
     Ok(Script { steps, drop_order })
 }
 
-fn opening(settings: &SessionSettings, u: &mut Unstructured) -> Result<Vec<Step>> {
+fn opening(settings: &SessionSettings, u: &mut Unstructured) -> Result<Vec<Action>> {
     let board =
         if settings.boards.is_empty() { u.choose(&PLATFORMS)?.board.name() } else { u.choose(&settings.boards)? };
     let setup = Setup {
@@ -54,22 +54,22 @@ fn opening(settings: &SessionSettings, u: &mut Unstructured) -> Result<Vec<Step>
         programs: u.int_in_range(1..=3)?,
         fullest: u.int_in_range(0..=3)?,
     };
-    let load = Step::Load { session: NEWEST, variant: u.arbitrary()? };
-    Ok(vec![Step::Open(setup), tensor(NEWEST, u)?, load, look_up(NEWEST, u)?])
+    let load = Action::Load { session: NEWEST, variant: u.arbitrary()? };
+    Ok(vec![Action::Open(setup), tensor(NEWEST, u)?, load, look_up(NEWEST, u)?])
 }
 
-fn tensor(session: u8, u: &mut Unstructured) -> Result<Step> {
+fn tensor(session: u8, u: &mut Unstructured) -> Result<Action> {
     let bytes = match u.int_in_range(0..=7_u8)? {
         0 => 0,
         1 => 8 * u.int_in_range(1..=32)?,
         _ => u.int_in_range(1..=64)?,
     };
-    Ok(Step::Tensor { session, bytes, contents: u.arbitrary()? })
+    Ok(Action::Tensor { session, bytes, contents: u.arbitrary()? })
 }
 
-fn look_up(module: u8, u: &mut Unstructured) -> Result<Step> {
+fn look_up(module: u8, u: &mut Unstructured) -> Result<Action> {
     let kernels: &[Kernel] = if u.ratio(1, 3)? { &Kernel::FAULTY } else { &Kernel::SOUND };
-    Ok(Step::LookUp { module, kernel: *u.choose(kernels)? })
+    Ok(Action::LookUp { module, kernel: *u.choose(kernels)? })
 }
 
 fn call(u: &mut Unstructured) -> Result<Call> {

@@ -3,7 +3,7 @@
 use microrig_runtime::{Abi, Arg, Section, Tensor};
 use microrig_sim::FaultKind;
 
-use super::model::{ALIGNMENT, Call, Refusal};
+use super::predictor::{ALIGNMENT, Call, Refusal};
 use super::{Kernel, Watch};
 
 /// The arguments of `scalars`. Their order makes each ABI pad registers and the stack.
@@ -31,7 +31,7 @@ impl Kernel {
         serde_json::to_value(self).ok().and_then(|name| name.as_str().map(String::from)).expect("it is a plain name")
     }
 
-    /// Whether it would damage memory in ways that the model cannot know, unless it is stopped.
+    /// Whether it would damage memory in ways that the predictor cannot know, unless it is stopped.
     pub fn needs_sanitizer(self) -> bool {
         matches!(self, Self::Overrun | Self::WriteInput | Self::UseAfterFree)
     }
@@ -67,7 +67,7 @@ impl Kernel {
 }
 
 impl Call {
-    /// Makes the call in the model.
+    /// Makes the call in the predictor.
     pub fn run(&self) -> Result<i32, Refusal> {
         let module = &self.function.module;
         self.check(&module.device)?;

@@ -1,9 +1,9 @@
-//! The `session` target: scripts over several real sessions, against a model that predicts every result.
+//! The `session` target: scripts over several real sessions, against a predictor of every result.
 
 mod generator;
 mod kernel;
-mod model;
 mod oracle;
+mod predictor;
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -61,7 +61,7 @@ pub struct SessionTarget(SessionSettings);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
-    steps: Vec<Step>,
+    steps: Vec<Action>,
     /// Decides the order in which the handles that are left at the end are dropped.
     drop_order: u8,
 }
@@ -70,7 +70,7 @@ pub struct Script {
 /// script stays valid when steps are removed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Step {
+enum Action {
     Open(Setup),
     Close {
         session: u8,
@@ -209,7 +209,7 @@ impl Target for SessionTarget {
 
     fn run(&self, cases: &[Script]) -> Result<Vec<Outcome>, Error> {
         for step in cases.iter().flat_map(|script| &script.steps) {
-            if let Step::Open(setup) = step {
+            if let Action::Open(setup) = step {
                 platform(&setup.board)?;
             }
         }

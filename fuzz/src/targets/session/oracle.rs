@@ -1,4 +1,4 @@
-//! Does each step to real sessions and to the model, and compares the results, the memory in use and every tensor.
+//! Does each action to real sessions and to the predictor, and compares results, the memory in use and every tensor.
 
 use std::fmt::Debug;
 use std::rc::{Rc, Weak};
@@ -9,8 +9,8 @@ use microrig_runtime::{
     Tensor, TensorType,
 };
 
-use super::model::{self, ALIGNMENT, Device, Refusal};
-use super::{Call, Handle, PROGRAM_SECTIONS, Script, Setup, Step, Watch, platform};
+use super::predictor::{self, ALIGNMENT, Device, Refusal};
+use super::{Action, Call, Handle, PROGRAM_SECTIONS, Script, Setup, Watch, platform};
 use crate::Failure;
 use crate::support::simulators;
 use crate::support::trace::{Trace, require};
@@ -19,16 +19,16 @@ use crate::support::trace::{Trace, require};
 const MAX_INSTRUCTIONS: u64 = 20_000;
 const STACK_BYTES: u64 = 512;
 
-/// A progress callback, which lives as long as the device or the model that holds it.
+/// A progress callback, which lives as long as the device or the predictor that holds it.
 type Witness = std::sync::Weak<dyn Fn(u64) -> bool + Send + Sync>;
 
-/// Each real handle, beside its model.
+/// Each real handle, beside its predictor.
 struct World<'a> {
     sessions: Vec<(Session, Rc<Device>)>,
-    tensors: Vec<(Tensor, Rc<model::Tensor>)>,
-    modules: Vec<(LoadedModule, Rc<model::Module>)>,
-    functions: Vec<(Function, model::Function)>,
-    batches: Vec<(Batch, model::Batch)>,
+    tensors: Vec<(Tensor, Rc<predictor::Tensor>)>,
+    modules: Vec<(LoadedModule, Rc<predictor::Module>)>,
+    functions: Vec<(Function, predictor::Function)>,
+    batches: Vec<(Batch, predictor::Batch)>,
     /// Every device that was opened, without keeping it.
     devices: Vec<(Witness, Weak<Device>)>,
     trace: &'a mut Trace,
@@ -74,25 +74,25 @@ fn agree<R, M>(
     trace: &mut Trace,
     action: &'static str,
     real: Result<R, impl Into<Refusal>>,
-    model: Result<M, Refusal>,
+    predictor: Result<M, Refusal>,
 ) -> Result<Option<(R, M)>, Failure> {
     let real = real.map_err(Into::into);
     let got = real.as_ref().err();
-    let expected = model.as_ref().err();
+    let expected = predictor.as_ref().err();
     let signature = || match (label(got), label(expected)) {
         (got, expected) if got == expected => format!("{action} blames the wrong call"),
         (got, expected) => format!("{action} gives {got} and not {expected}"),
     };
-    require!(got == expected, signature(), "the refusal is {got:?}, and the model's is {expected:?}");
+    require!(got == expected, signature(), "the refusal is {got:?}, and the predictor's is {expected:?}");
     let result = label(got);
     trace.bytes(&result);
     trace.cover("result", &result);
-    Ok(real.ok().zip(model.ok()))
+    Ok(real.ok().zip(predictor.ok()))
 }
 
 fn same<T: PartialEq + Debug>(signature: &str, results: Option<(T, T)>) -> Result<(), Failure> {
-    let Some((real, model)) = results else { return Ok(()) };
-    require!(real == model, signature, "it is {real:?}, and the model has {model:?}");
+    let Some((real, predictor)) = results else { return Ok(()) };
+    require!(real == predictor, signature, "it is {real:?}, and the predictor has {predictor:?}");
     Ok(())
 }
 
@@ -137,88 +137,88 @@ pub fn check(script: &Script, trace: &mut Trace) -> Result<(), Failure> {
 }
 
 impl World<'_> {
-    fn step(&mut self, step: &Step) -> Result<(), Failure> {
+    fn step(&mut self, step: &Action) -> Result<(), Failure> {
         let trace = &mut *self.trace;
         match *step {
-            Step::Open(ref setup) => self.open(setup)?,
-            Step::Close { session } => {
+            Action::Open(ref setup) => self.open(setup)?,
+            Action::Close { session } => {
                 let Some((session, device)) = pick(&self.sessions, session) else { return Ok(()) };
                 session.close();
                 device.is_closed.set(true);
             }
-            Step::Tensor { session, bytes, contents } => {
+            Action::Tensor { session, bytes, contents } => {
                 let Some((session, device)) = pick(&self.sessions, session) else { return Ok(()) };
                 let value = pattern(contents.unwrap_or(0), bytes.into());
                 let (real, bytes) = match contents {
                     Some(_) => (session.tensor_from("x", &value), value.bytes().to_vec()),
                     None => (session.tensor("x", value.tensor_type()), vec![0; bytes.into()]),
                 };
-                if let Some((tensor, model)) = agree(trace, "making a tensor", real, device.tensor(bytes))? {
+                if let Some((tensor, predictor)) = agree(trace, "making a tensor", real, device.tensor(bytes))? {
                     require!(tensor.address() % ALIGNMENT == 0, "a tensor is misaligned", "it is {tensor:?}");
-                    self.tensors.push((tensor, model));
+                    self.tensors.push((tensor, predictor));
                 }
             }
-            Step::Write { tensor, contents, has_wrong_shape } => {
-                let Some((tensor, model)) = pick(&self.tensors, tensor) else { return Ok(()) };
+            Action::Write { tensor, contents, has_wrong_shape } => {
+                let Some((tensor, predictor)) = pick(&self.tensors, tensor) else { return Ok(()) };
                 let value = pattern(contents, tensor.tensor_type().bytes() + usize::from(has_wrong_shape));
-                let expected = if has_wrong_shape { Err(Refusal::Usage) } else { model.device.open() };
+                let expected = if has_wrong_shape { Err(Refusal::Usage) } else { predictor.device.open() };
                 if agree(trace, "writing a tensor", tensor.write(&value), expected)?.is_some() {
-                    model.bytes.replace(value.bytes().to_vec());
+                    predictor.bytes.replace(value.bytes().to_vec());
                 }
             }
-            Step::Load { session, variant } => {
+            Action::Load { session, variant } => {
                 let Some((session, device)) = pick(&self.sessions, session) else { return Ok(()) };
                 let programs = &platform(&device.setup.board).expect("the target checks boards first").programs;
                 let real = session.load(&programs[usize::from(variant)]);
                 self.modules.extend(agree(trace, "loading", real, device.load(variant))?);
             }
-            Step::Unload { module } => {
-                let Some((module, model)) = pick(&self.modules, module) else { return Ok(()) };
-                agree(trace, "unloading", module.unload(), model.usable())?;
-                model.is_loaded.set(false);
+            Action::Unload { module } => {
+                let Some((module, predictor)) = pick(&self.modules, module) else { return Ok(()) };
+                agree(trace, "unloading", module.unload(), predictor.usable())?;
+                predictor.is_loaded.set(false);
             }
-            Step::LookUp { module, kernel } => {
-                let is_safe = |(_, model): &&(_, Rc<model::Module>)| {
-                    model.device.setup.sanitize != Watch::Off || !kernel.needs_sanitizer()
+            Action::LookUp { module, kernel } => {
+                let is_safe = |(_, predictor): &&(_, Rc<predictor::Module>)| {
+                    predictor.device.setup.sanitize != Watch::Off || !kernel.needs_sanitizer()
                 };
-                let Some((module, model)) = pick(&self.modules, module).filter(is_safe) else { return Ok(()) };
-                let expected = model.usable().map(|()| model::Function { module: model.clone(), kernel });
+                let Some((module, predictor)) = pick(&self.modules, module).filter(is_safe) else { return Ok(()) };
+                let expected = predictor.usable().map(|()| predictor::Function { module: predictor.clone(), kernel });
                 self.functions.extend(agree(trace, "a look-up", module.function(&kernel.name()), expected)?);
             }
-            Step::Call(call) => {
-                let Some((function, abi, arguments, model)) = self.prepare(call, None) else { return Ok(()) };
+            Action::Call(call) => {
+                let Some((function, abi, arguments, predictor)) = self.prepare(call, None) else { return Ok(()) };
                 let real = function.call_with(abi, &arguments).map(|result| result.as_i32);
                 self.trace.number(*real.as_ref().unwrap_or(&0) as u64);
                 self.trace.cover("function", function.name());
-                same("a call returns the wrong value", agree(self.trace, "a call", real, model.run())?)?;
+                same("a call returns the wrong value", agree(self.trace, "a call", real, predictor.run())?)?;
             }
-            Step::Batch { session } => {
+            Action::Batch { session } => {
                 let Some((session, device)) = pick(&self.sessions, session) else { return Ok(()) };
-                self.batches.push((session.batch(), model::Batch { device: device.clone(), calls: Vec::new() }));
+                self.batches.push((session.batch(), predictor::Batch { device: device.clone(), calls: Vec::new() }));
             }
-            Step::Push { batch, call } => {
+            Action::Push { batch, call } => {
                 let Some(index) = index(&self.batches, batch) else { return Ok(()) };
                 let prepared = self.prepare(call, Some(&self.batches[index].1.device));
                 let Some((function, abi, arguments, call)) = prepared else { return Ok(()) };
-                let (batch, model) = &mut self.batches[index];
-                let expected = call.check(&model.device).map(|()| model.calls.len());
+                let (batch, predictor) = &mut self.batches[index];
+                let expected = call.check(&predictor.device).map(|()| predictor.calls.len());
                 if expected.is_ok() {
-                    model.calls.push(call);
+                    predictor.calls.push(call);
                 }
                 let real = batch.push(&function, abi, &arguments);
                 same("a queued call has the wrong index", agree(self.trace, "queueing", real, expected)?)?;
             }
-            Step::Run { batch } => {
-                let Some((batch, model)) = take(&mut self.batches, batch) else { return Ok(()) };
+            Action::Run { batch } => {
+                let Some((batch, predictor)) = take(&mut self.batches, batch) else { return Ok(()) };
                 let real = batch.run().map(|results| results.iter().map(|result| result.as_i32).collect());
-                trace.cover("batch", ["empty", "one call", "several calls"][model.calls.len().min(2)]);
-                same("a batch returns the wrong values", agree(trace, "a batch", real, model.run())?)?;
+                trace.cover("batch", ["empty", "one call", "several calls"][predictor.calls.len().min(2)]);
+                same("a batch returns the wrong values", agree(trace, "a batch", real, predictor.run())?)?;
             }
-            Step::Clone(Handle::Session, choice) => copy(&mut self.sessions, choice),
-            Step::Clone(Handle::Tensor, choice) => copy(&mut self.tensors, choice),
-            Step::Clone(Handle::Module, choice) => copy(&mut self.modules, choice),
-            Step::Clone(Handle::Function | Handle::Batch, choice) => copy(&mut self.functions, choice),
-            Step::Drop(kind, choice) => _ = self.drop_handle(kind, choice),
+            Action::Clone(Handle::Session, choice) => copy(&mut self.sessions, choice),
+            Action::Clone(Handle::Tensor, choice) => copy(&mut self.tensors, choice),
+            Action::Clone(Handle::Module, choice) => copy(&mut self.modules, choice),
+            Action::Clone(Handle::Function | Handle::Batch, choice) => copy(&mut self.functions, choice),
+            Action::Drop(kind, choice) => _ = self.drop_handle(kind, choice),
         }
         Ok(())
     }
@@ -246,18 +246,25 @@ impl World<'_> {
     }
 
     /// Picks a call's function, from this device if one is given, and its tensors.
-    fn prepare(&self, call: Call, device: Option<&Rc<Device>>) -> Option<(Function, Abi, Vec<Arg>, model::Call)> {
+    fn prepare(&self, call: Call, device: Option<&Rc<Device>>) -> Option<(Function, Abi, Vec<Arg>, predictor::Call)> {
         let suits = |one, other| call.mixes_sessions || Rc::ptr_eq(one, other);
         let functions = self.functions.iter();
-        let functions = functions.filter(|(_, model)| device.is_none_or(|device| suits(device, &model.module.device)));
-        let (function, model) = *pick(&functions.collect::<Vec<_>>(), call.function)?;
+        let functions =
+            functions.filter(|(_, predictor)| device.is_none_or(|device| suits(device, &predictor.module.device)));
+        let (function, predictor) = *pick(&functions.collect::<Vec<_>>(), call.function)?;
         let tensors: Vec<_> =
-            self.tensors.iter().filter(|(_, tensor)| suits(&tensor.device, &model.module.device)).collect();
-        let choices = call.tensors[..model.kernel.tensors()].iter();
-        let picked = choices.map(|choice| pick(&tensors, *choice).map(|(tensor, model)| (tensor, model.clone())));
+            self.tensors.iter().filter(|(_, tensor)| suits(&tensor.device, &predictor.module.device)).collect();
+        let choices = call.tensors[..predictor.kernel.tensors()].iter();
+        let picked =
+            choices.map(|choice| pick(&tensors, *choice).map(|(tensor, predictor)| (tensor, predictor.clone())));
         let (real, tensors): (Vec<_>, Vec<_>) = picked.collect::<Option<_>>()?;
-        let (abi, arguments) = model.kernel.arguments(&real, call.number);
-        Some((function.clone(), abi, arguments, model::Call { function: model.clone(), tensors, number: call.number }))
+        let (abi, arguments) = predictor.kernel.arguments(&real, call.number);
+        Some((
+            function.clone(),
+            abi,
+            arguments,
+            predictor::Call { function: predictor.clone(), tensors, number: call.number },
+        ))
     }
 
     /// Whether there was one to drop.
@@ -272,17 +279,17 @@ impl World<'_> {
     }
 
     fn check_state(&mut self) -> Result<(), Failure> {
-        for (number, (witness, model)) in self.devices.iter().enumerate() {
-            let is_needed = model.upgrade().is_some_and(|device| !device.is_closed.get());
-            let is_there = witness.strong_count() > usize::from(model.strong_count() > 0);
+        for (number, (witness, predictor)) in self.devices.iter().enumerate() {
+            let is_needed = predictor.upgrade().is_some_and(|device| !device.is_closed.get());
+            let is_there = witness.strong_count() > usize::from(predictor.strong_count() > 0);
             require!(is_needed || !is_there, "a device stays on the host", "session {number} is closed or unreachable");
             require!(is_there || !is_needed, "a device goes too early", "objects of session {number} are alive");
         }
         for (session, device) in &self.sessions {
             same("the memory in use is wrong", agree(self.trace, "measuring", session.used(), device.used())?)?;
         }
-        for (tensor, model) in &self.tensors {
-            let expected = model.device.open().map(|()| model.bytes.borrow().clone());
+        for (tensor, predictor) in &self.tensors {
+            let expected = predictor.device.open().map(|()| predictor.bytes.borrow().clone());
             let real = tensor.read().map(|value| value.bytes().to_vec());
             same("a tensor holds the wrong bytes", agree(self.trace, "reading a tensor", real, expected)?)?;
         }

@@ -175,7 +175,7 @@ impl Call {
         let arguments = self.arguments(values);
         let first = bench.call(&programs[0], &self.function, abi, &arguments)?;
         let mut outcome = judge(&first);
-        let Some(twin) = self.against.as_ref().filter(|_| outcome.failure.is_none()) else { return Ok(outcome) };
+        let (Some(twin), None) = (&self.against, &outcome.failure) else { return Ok(outcome) };
         let second = bench.call(&programs[programs.len() - 1], twin, abi, &arguments)?;
         let differs = |what: String, ours: String, theirs: String| {
             let function = &self.function;

@@ -62,7 +62,8 @@ impl Space {
             (None, 4) => (0..count).map(|_| domain.extreme(dtype, &mut stream)).collect(),
             (None, _) => (0..count).map(|_| domain.random(dtype, size, &mut stream)).collect(),
         };
-        for _ in (0..dice.pick(&[0, 0, 1, 1, 2, 4, 16])).filter(|_| count > 0) {
+        let changes = dice.pick(&[0, 0, 1, 1, 2, 4, 16]);
+        for _ in 0..if count > 0 { changes } else { 0 } {
             let anywhere = stream.below(count);
             let start = stream.pick(&[0, count - 1, anywhere, anywhere, anywhere, anywhere]);
             let length = if stream.below(4) == 0 { 1 + stream.below(count - start) } else { 1 };
@@ -94,7 +95,7 @@ impl Space {
             std::iter::successors(Some(marked.len().max(1)), |length| (*length > 1).then(|| length.div_ceil(2)));
         let cleared =
             lengths.flat_map(|length| marked.chunks(length)).map(|run| with(run, self.domain.plainest(dtype)));
-        let few = marked.iter().filter(|_| marked.len() <= FEW_ELEMENTS);
+        let few = if marked.len() <= FEW_ELEMENTS { marked.iter() } else { [].iter() };
         let lowered =
             few.flat_map(|at| self.domain.simpler(dtype, values[*at]).into_iter().map(|bits| with(&[*at], bits)));
         cleared.chain(lowered).take((MAX_SIMPLER_BYTES / value.bytes().len().max(1)).max(4)).collect()

@@ -50,7 +50,9 @@ fn ungrouped(whole: &str, marks: &[char]) -> Option<String> {
 
 /// A cell's value, where `point` is the decimal mark.
 pub fn number(cell: &str, point: char) -> Option<f64> {
-    if let Some(value) = cell.parse().ok().filter(|_| point == '.' || !cell.contains('.')) {
+    if (point == '.' || !cell.contains('.'))
+        && let Ok(value) = cell.parse()
+    {
         return Some(value);
     }
     let cell = cell.replace(['\u{2212}', '\u{2013}'], "-").to_ascii_lowercase();

@@ -242,11 +242,12 @@ fn values(rows: &[Row], index: usize, separator: char) -> Result<Vec<f64>, Strin
         |point| cells().map(|(line, cell)| number(cell, point).ok_or((line, cell))).collect::<Result<Vec<_>, _>>();
     let with_comma = cells().find(|(_, cell)| cell.contains(','));
     // Where decimals follow a comma, cells are split by semicolons, and a point marks thousands.
-    let with_point = cells().find(|(_, cell)| cell.contains('.')).filter(|_| match separator {
+    let may_mark_thousands = match separator {
         ';' => true,
         '\t' | '\n' => cells().any(|(_, cell)| !cell.contains('.')),
         _ => false,
-    });
+    };
+    let with_point = if may_mark_thousands { cells().find(|(_, cell)| cell.contains('.')) } else { None };
     let (line, cell) = match (with('.'), with_comma.or(with_point).map(|found| (found, with(',')))) {
         (Ok(_), Some(((line, cell), Ok(_)))) => {
             return Err(format!(

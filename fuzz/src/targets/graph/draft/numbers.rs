@@ -163,7 +163,7 @@ impl Draft<'_, '_> {
 
     /// Elements of a type that cover most of these real numbers, or now and then are like an operand's.
     pub fn element_for(&mut self, dtype: DType, reals: &Array, own: &Element) -> Element {
-        let like = own.quantization.as_ref().filter(|_| own.dtype == dtype && dtype != DType::Int16);
+        let like = if own.dtype == dtype && dtype != DType::Int16 { own.quantization.as_ref() } else { None };
         let Quantization { scales, zero_point, .. } = self.quantization_for(reals, like);
         match dtype {
             _ if like.is_some_and(|like| like.scales == scales) => own.clone(),

@@ -48,7 +48,10 @@ pub(super) fn packed_dense(draft: &mut Draft, input: usize) -> Option<usize> {
     let depth = *draft.shape(input).last()?;
     let units = draft.dice.pick(CHANNELS);
     let layout = Layout { block: draft.dice.pick(&[8, 8, 4, 4, 1, 3]), run: draft.dice.pick(&[1, 1, 1, 2, 4]) };
-    let shape = layout.shape(units, depth).filter(|_| depth <= 520)?;
+    if depth > 520 {
+        return None;
+    }
+    let shape = layout.shape(units, depth)?;
     // The lanes past the last unit hold noise, which must not matter.
     let lanes = units.next_multiple_of(layout.block);
     let (mut operands, mut reals) = draft.weights_for(input, &[lanes, depth]);

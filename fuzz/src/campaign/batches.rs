@@ -16,14 +16,14 @@ pub enum Length {
 }
 
 /// Shards split a count of cases evenly. With no count to split, they take batches in turn.
-pub struct Schedule {
+pub struct Batches {
     indices: Range<u64>,
     batch: u64,
     stride: u64,
     time: Option<Duration>,
 }
 
-impl Schedule {
+impl Batches {
     pub fn new(length: Length, shard: Option<Shard>, batch: u64) -> Self {
         let Shard { number, count, .. } = shard.unwrap_or(Shard::WHOLE);
         match length {

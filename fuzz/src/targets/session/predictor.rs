@@ -1,4 +1,4 @@
-//! The model of a session. Its objects refer to each other as the real ones promise to, so whatever the model has
+//! The predictor of a session. Its objects refer to each other as the real ones promise to, so whatever it has
 //! dropped must be gone from the host and the device too.
 
 use std::cell::{Cell, RefCell};
@@ -24,7 +24,7 @@ pub enum Refusal {
     NoRoom(Section),
     /// With the call's place in its batch.
     Fault(FaultKind, Option<usize>),
-    /// An error that the model never predicts.
+    /// An error that is never predicted.
     Other(String),
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::{Access, Area, Kind, Platform, Script, Step};
+use super::{Access, Action, Area, Kind, Platform, Script};
 
 impl Access {
     /// The nearest access that is in bounds, and that the board can make.
@@ -36,25 +36,25 @@ pub enum Ending {
 
 pub struct Prediction {
     /// The steps as they run.
-    pub steps: Vec<Step>,
+    pub steps: Vec<Action>,
     pub ending: Ending,
     /// The passes of the delay loop that no schedule can overlap: those of the slowest core of each phase.
     pub serial_passes: u64,
 }
 
 /// Brings numbers into range, and leaves out what follows a core's return. One core always stays.
-fn possible_steps(platform: &Platform, script: &Script) -> Vec<Step> {
+fn possible_steps(platform: &Platform, script: &Script) -> Vec<Action> {
     let cores = script.cores;
     let mut gone = BTreeSet::new();
-    let possible = |step: &Step| match *step {
-        Step::Access(access) if !gone.contains(&(access.core % cores)) => {
-            Some(Step::Access(access.nearest_valid(platform, cores)))
+    let possible = |step: &Action| match *step {
+        Action::Access(access) if !gone.contains(&(access.core % cores)) => {
+            Some(Action::Access(access.nearest_valid(platform, cores)))
         }
-        Step::Delay { core, passes } => Some(Step::Delay { core: core % cores, passes }),
-        Step::Leave { core } if gone.len() + 1 < cores.into() && gone.insert(core % cores) => {
-            Some(Step::Leave { core: core % cores })
+        Action::Delay { core, passes } => Some(Action::Delay { core: core % cores, passes }),
+        Action::Leave { core } if gone.len() + 1 < cores.into() && gone.insert(core % cores) => {
+            Some(Action::Leave { core: core % cores })
         }
-        Step::Barrier => Some(Step::Barrier),
+        Action::Barrier => Some(Action::Barrier),
         _ => None,
     };
     script.steps.iter().filter_map(possible).collect()
@@ -79,14 +79,14 @@ pub fn predict(platform: &Platform, script: &Script) -> Prediction {
     let mut hashes: Vec<u32> = (1..=script.cores.into()).collect();
     let mut serial_passes = 0;
     let mut failure = None;
-    for (index, phase) in steps.split(|step| matches!(step, Step::Barrier)).enumerate() {
+    for (index, phase) in steps.split(|step| matches!(step, Action::Barrier)).enumerate() {
         let mut accesses = Vec::<Access>::new();
         let mut races = Vec::new();
         let mut gone = BTreeSet::new();
         let mut delays = vec![0; script.cores.into()];
         for step in phase {
             match *step {
-                Step::Access(access) => {
+                Action::Access(access) => {
                     races.extend(
                         accesses.iter().filter(|other| other.races_with(&access)).map(|other| [*other, access]),
                     );
@@ -94,9 +94,9 @@ pub fn predict(platform: &Platform, script: &Script) -> Prediction {
                     let bytes = &mut areas[access.area as usize][access.range()];
                     apply(&access, bytes, &mut hashes[usize::from(access.core)]);
                 }
-                Step::Delay { core, passes } => delays[usize::from(core)] += u64::from(passes),
-                Step::Leave { core } => _ = gone.insert(core),
-                Step::Barrier => {}
+                Action::Delay { core, passes } => delays[usize::from(core)] += u64::from(passes),
+                Action::Leave { core } => _ = gone.insert(core),
+                Action::Barrier => {}
             }
         }
         serial_passes += delays.into_iter().max().unwrap_or(0);
