@@ -192,9 +192,13 @@ impl Driver {
         let scratch = Scratch::holding(names.iter().zip(objects).map(|(name, bytes)| (&**name, &**bytes)))?;
         let mut command = Command::new(if self.is_clang { "ld.lld" } else { &self.program });
         if self.is_clang {
-            // Only the functions carry the core's features in LLVM's bitcode, and the linker needs them for its ABI.
-            let features = self.commands(flags).map(|commands| commands.target_features()).unwrap_or_default();
-            command.args(["-mllvm", &format!("-mattr={}", features.join(","))]);
+            // lld takes neither the core's features nor the ABI from the bitcode, and would fall back on soft float.
+            if let Some(commands) = self.commands(flags) {
+                command.args(["-mllvm", &format!("-mattr={}", commands.values_of("-target-feature").join(","))]);
+                if let Some(abi) = commands.values_of("-target-abi").last() {
+                    command.args(["-mllvm", &format!("-target-abi={abi}")]);
+                }
+            }
         } else {
             // Without a fixed seed, the names of its private symbols would differ from run to run.
             let lto_flags = ["-nostdlib", "-flinker-output=nolto-rel", "-frandom-seed=0"];

@@ -54,10 +54,10 @@ impl Commands {
         self.has_flag(|flag| flag == "-flto" || flag.starts_with("-flto="))
     }
 
-    /// The features of the core that clang would turn on or off.
-    pub fn target_features(&self) -> Vec<String> {
+    /// The words that follow a flag, such as each `-target-feature` of clang's.
+    pub fn values_of(&self, flag: &str) -> Vec<String> {
         let words = words(&self.text);
-        words.windows(2).filter(|pair| pair[0] == "-target-feature").map(|pair| pair[1].clone()).collect()
+        words.windows(2).filter(|pair| pair[0] == flag).map(|pair| pair[1].clone()).collect()
     }
 
     /// Whether they read files that neither they nor a dependency list name.
