@@ -97,17 +97,22 @@ fn passed(outcome: Result<Outcome, Failure>) -> Result<Outcome, String> {
 
 fn call_probe(board: &Board, trial: Trial, source: &str) -> Result<(), String> {
     let Trial { options, engine, folder } = trial;
+    let wrong_answer = format!("its code gives a wrong answer on {}; try another --cc", board.name());
     let attempt = || {
         let path = folder.join("probe.c");
         files::write(&path, source.as_bytes())?;
         let program = Toolchain::new(board.target(), options.clone()).link(&[path], &[], "probe")?;
-        Ok(engine.bench(board).call(&program, "probe", Abi::C, &PROBE_ARGUMENTS.map(CallArgument::Scalar))?)
+        match engine.bench(board).call(&program, "probe", Abi::C, &PROBE_ARGUMENTS.map(CallArgument::Scalar)) {
+            // The arguments are ours and are right, so it is the compiler that has the types wrong.
+            Err(microrig::Error::WrongArguments { .. }) => Err(Failure::Machine(wrong_answer.clone())),
+            outcome => Ok(outcome?),
+        }
     };
     // A report holds no temporary paths.
     let outcome = passed(attempt()).map_err(|problem| problem.replace(&format!("{}/", folder.display()), ""))?;
     match outcome.run.returned {
         Some(PROBE_ANSWER) => Ok(()),
-        _ => Err(format!("its code gives a wrong answer on {}; try another --cc", board.name())),
+        _ => Err(wrong_answer),
     }
 }
 
