@@ -121,11 +121,10 @@ fn costs(console: &Console, run: &Run, board: &Board) {
             used.map(|(section, name)| format!("{name} {}", grouped(memory.sections[*section]))).collect();
         if words.is_empty() { " bytes".into() } else { format!(" bytes ({})", words.join(", ")) }
     };
-    let heap = if memory.arena_lower_bound_bytes > 0 { "arena" } else { "tensors" };
     let flash = parts(&[(Section::Text, "code"), (Section::Rodata, "constants"), (Section::Data, "data")]);
     let stack = run.cores.map_or("stack".into(), |cores| format!("{cores} stacks"));
     let ram = parts(&[
-        (Section::Heap, heap),
+        (Section::Heap, memory.heap_name()),
         (Section::Data, "data"),
         (Section::Bss, "bss"),
         (Section::Args, "arguments"),

@@ -144,7 +144,7 @@ fn the_heap_that_a_linked_program_uses_is_in_its_ram() {
         }
     }
     build(&desk, &format!("{M4} --specs=rdimon.specs app.c -o app.elf"));
-    desk.microrig("exec app.elf 100000 --budget ram=64KiB").exits(1).says("budget");
+    desk.microrig("exec app.elf 100000 --budget ram=64KiB").exits(1).says("budget").says("(heap 10");
     // A request that is refused takes nothing.
     assert!(ram("call app.elf --function take --arg i32:2000000000") < 20_000);
 }
@@ -160,7 +160,8 @@ fn lto_is_honoured_for_the_users_sources_and_noted_for_a_models() {
             run["instructions"].as_u64().unwrap()
         };
         let with_lto = count("--cflags -flto");
-        assert!(with_lto + 200 < count(""), "{setting}");
+        // Each of the 100 passes is spared a call and a return.
+        assert!(with_lto + 200 <= count(""), "{setting}");
         assert_eq!(count("--cflags @lto"), with_lto);
     }
     desk.microrig("run example:digits --cflags -flto").exits(0).says("(LTO) is off");

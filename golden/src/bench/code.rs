@@ -130,6 +130,7 @@ impl Bench {
         let exit = firmware.run(device.as_mut(), host)?;
         outcome.run.set_counts(Some(exit.counts), &self.board);
         outcome.run.memory.set_sections(exit.sections);
+        outcome.run.memory.has_own_heap = true;
         outcome.run.memory.stack_peak_bytes = exit.sections[Section::Stack];
         match exit.status {
             Ok(code) => {

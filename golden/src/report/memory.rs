@@ -41,9 +41,24 @@ pub struct Memory {
     /// What a compiled model's arena and pools hold at each step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeline: Option<Timeline>,
+    /// Whether the heap section is what a program took from `malloc`, and not tensors that we put there.
+    #[serde(skip)]
+    pub(crate) has_own_heap: bool,
 }
 
 impl Memory {
+    /// What the heap section holds, in a word.
+    #[doc(hidden)]
+    pub fn heap_name(&self) -> &'static str {
+        if self.has_own_heap {
+            "heap"
+        } else if self.arena_lower_bound_bytes > 0 {
+            "arena"
+        } else {
+            "tensors"
+        }
+    }
+
     pub(crate) fn set_sections(&mut self, sections: SectionBytes) {
         let in_regions: u64 = self.pools.iter().filter(|pool| pool.region.is_some()).map(|pool| pool.bytes).sum();
         self.flash_bytes = sections.flash();

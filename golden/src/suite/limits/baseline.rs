@@ -178,8 +178,7 @@ fn grown_sections(cost: Cost, before: &Run, run: &Run) -> Vec<String> {
         let name = match section {
             Section::Text => "code".into(),
             Section::Rodata => "constants".into(),
-            Section::Heap if run.memory.arena_lower_bound_bytes > 0 => "arena".into(),
-            Section::Heap => "tensors".into(),
+            Section::Heap => run.memory.heap_name().into(),
             other => other.to_string(),
         };
         (now > then).then(|| format!("the {name} grew from {} to {} bytes", grouped(then), grouped(now)))

@@ -97,7 +97,7 @@ impl<'a> Regions<'a> {
             ("data", Section::Data),
             ("bss", Section::Bss),
             ("arguments", Section::Args),
-            (if memory.arena_lower_bound_bytes > 0 { "arena" } else { "tensors" }, Section::Heap),
+            (memory.heap_name(), Section::Heap),
             ("workspace", Section::Workspace),
         ];
         let mut regions = vec![
