@@ -14,7 +14,7 @@ pub const FLAGS: SettingNames = SettingNames {
     pixels: "--pixels",
     mean: "--mean",
     std: "--std",
-    update: "`microrig suite --update`",
+    update: "--update",
     force: "--force",
     shard: "--shard",
 };

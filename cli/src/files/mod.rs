@@ -143,10 +143,11 @@ impl Files {
     fn refuse_shared_place(&self, output: &Output) -> Result<(), Failure> {
         let earlier = self.outputs.iter().take_while(|other| other.flag != output.flag);
         let folders = self.outputs.iter().filter(|other| !matches!(other.kind, OutputKind::File(_)));
-        // A module's folder may get a report beside its files.
+        // A report may go into a module's folder, once that is made. A plan is written first, and would be in the way.
+        let is_plan = output.kind == OutputKind::File(Form::Plan);
         let is_taken_by = |other: &&Output| {
             Identity::of(&other.path) == Identity::of(&output.path)
-                || other.kind == OutputKind::Tensors && other.touches(&output.path)
+                || (other.kind == OutputKind::Tensors || is_plan) && other.touches(&output.path)
         };
         match earlier.chain(folders).filter(|other| other.flag != output.flag).find(is_taken_by) {
             Some(other) => {

@@ -70,6 +70,7 @@ fn two_outputs_cannot_share_a_place() {
     ] {
         desk.microrig(&format!("run net.tflite {flags}")).exits(2).says("goes there too");
     }
+    assert_harmless(&desk, "build net.tflite -o module --emit-plan module/plan.json", "-o goes there too");
 }
 
 #[test]

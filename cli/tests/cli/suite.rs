@@ -1,6 +1,6 @@
 //! `suite` on folders of cases.
 
-use microrig::{Array, npy};
+use microrig::{Array, DType, npy};
 use serde_json::Value;
 
 use crate::support::{Desk, finish, here};
@@ -198,4 +198,23 @@ fn checks_flags_reach_every_case_and_the_costliest_data_set_is_held_to_the_budge
 #[test]
 fn a_golden_vector_with_state_is_a_case() {
     desk_with(&[("svdf-int8", "svdf")]).microrig("suite cases").exits(0);
+}
+
+#[test]
+fn update_records_no_answers_that_are_all_nan() {
+    // An ONNX model of one node, y = Log(x), where both are float32[1].
+    const LOG: &[u8] = b"\x08\x08\x42\x02\x10\x0d\x3a\x2f\x0a\x0b\x0a\x01x\x12\x01y\x22\x03Log\
+        \x5a\x0f\x0a\x01x\x12\x0a\x0a\x08\x08\x01\x12\x04\x0a\x02\x08\x01\
+        \x62\x0f\x0a\x01y\x12\x0a\x0a\x08\x08\x01\x12\x04\x0a\x02\x08\x01";
+    let desk = Desk::empty();
+    desk.write("cases/log/model.onnx", LOG);
+    desk.save("cases/log/test_data_set_0/input_0.npy", DType::Float32, &[1], [-1]);
+    let before = desk.contents();
+    desk.microrig("suite cases --update").exits(2).says("nothing was compared");
+    assert_eq!(desk.contents(), before);
+
+    desk.save("cases/log/test_data_set_0/input_0.npy", DType::Float32, &[1], [1]);
+    desk.microrig("suite cases").exits(2).says("record the answers with --update");
+    desk.microrig("suite cases --update").exits(0);
+    assert_eq!(desk.tensor("cases/log/test_data_set_0/output_0.npy").value(0), 0.0);
 }

@@ -178,7 +178,7 @@ pub(super) fn quantize(
         }
         if value.values().any(|number| (steps(number) - rounded(number)).abs() > 0.05) {
             note += &format!(
-                "; they lie between its steps, as a float model's answers do, and {} N allows N steps",
+                "; they lie between its levels, as a float model's answers do, and {} N allows N levels",
                 options.names.absolute_tolerance
             );
         }

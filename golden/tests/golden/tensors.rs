@@ -177,8 +177,8 @@ fn expected_floats_are_quantized_but_never_clipped() {
     let mut slot = quantized("int8[2]", 1.0 / 256.0, -128);
     slot.role = Role::Output;
     let (values, note) = from_npy("float32[2]", &[0.25, 1.0], &slot).unwrap();
-    assert!(values == [-64.0, 127.0] && !note.contains("between its steps"), "{values:?} {note}");
-    assert!(from_npy("float32[2]", &[0.251, 0.749], &slot).unwrap().1.contains("between its steps"));
+    assert!(values == [-64.0, 127.0] && !note.contains("between its levels"), "{values:?} {note}");
+    assert!(from_npy("float32[2]", &[0.251, 0.749], &slot).unwrap().1.contains("between its levels"));
     assert_refused(
         from_npy("float32[2]", &[0.25, 7.5], &slot),
         "7.5 at [1], but output `x` is int8[2], which holds 0 to",

@@ -128,7 +128,7 @@ fn a_slight_error_in_a_fused_step_is_caught_and_the_message_says_how_to_narrow_i
             Bench::new(&board).check(&graph, &module, &inputs_of(&graph), &[]).unwrap().run.mismatch.unwrap();
         assert_eq!((mismatch.comparison, mismatch.differing), (Comparison::Step, 1));
         assert!(
-            mismatch.to_string().contains("fuses `padded`, `filtered`, `rectified`, `sum`; --no-fuse"),
+            mismatch.to_string().contains("fuses `padded`, `filtered`, `rectified`, `sum`; `CompileOptions::no_fuse`"),
             "{mismatch}"
         );
     }
