@@ -66,7 +66,7 @@ fn every_kind_of_broken_case_is_an_error_with_a_remedy_and_stops_no_other() {
     let harms = [
         ("rm test_data_set_0/output_1.npy", "it has no output_1 for the model's output"),
         ("rm test_data_set_0/output_0.npy", "it has output_1.npy, but no output_0"),
-        ("rm test_data_set_0/output_*", "suite --update"),
+        ("rm test_data_set_0/output_*", "record the answers with --update"),
         ("rm test_data_set_0/input_*", "it has no input_0"),
         ("cp test_data_set_0/output_1.npy test_data_set_0/output_2.npy", "output_2.npy: the model has only 2 outputs"),
         ("cp test_data_set_0/input_1.npy test_data_set_0/input_2.npy", "the model has only"),

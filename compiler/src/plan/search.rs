@@ -175,7 +175,7 @@ impl<'a> Search<'a> {
             // The goal may be out of reach, so every other stretch of rounds aims only to beat the best.
             let stretch = round / (rounds / 8);
             let position = round % (rounds / 8);
-            let limit = if stretch % 2 == 0 { self.goal } else { self.bytes - 1 };
+            let limit = if stretch.is_multiple_of(2) { self.goal } else { self.bytes - 1 };
             if position == 0 {
                 places = self.best.clone();
                 turns = spaced_ranks(&places);
