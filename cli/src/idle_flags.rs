@@ -232,6 +232,11 @@ const REFUSALS: &[Rule] = &[
         is_idle: |situation| situation.target_is_not(&["session", "graph"]),
         message: "the {target} target takes no board; leave --board out",
     },
+    Rule {
+        flags: &["engine"],
+        is_idle: |situation| situation.known.target == Some("engine"),
+        message: "the engine target always runs both engines; leave --engine out",
+    },
     Rule { flags: OWN_CODE, is_idle: |situation| situation.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },
     Rule { flags: READING, is_idle: |situation| situation.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },
     Rule { flags: IMAGES, is_idle: |situation| situation.target_is_not(&[]), message: NO_USE_FOR_OWN_CODE },

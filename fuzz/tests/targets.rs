@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use microrig_fuzz::{
-    AllocatorTarget, ImportTarget, LoaderTarget, PipelineTarget, PlannerTarget, ScheduleTarget, SessionTarget, Target,
-    assert_passes, case_at,
+    AllocatorTarget, EngineTarget, ImportTarget, LoaderTarget, PipelineTarget, PlannerTarget, ScheduleTarget,
+    SessionTarget, Target, assert_passes, case_at,
 };
 
 fn assert_clean<T: Target>(target: &T, count: u64, reached: &[&str]) {
@@ -65,6 +65,25 @@ fn cores_match_their_model_under_any_schedule() {
         "board:cortex-m33-x4",
     ];
     assert_clean(&ScheduleTarget, 400, &reached);
+}
+
+#[test]
+fn the_native_tier_matches_unicorn() {
+    let reached = [
+        "native code:cortex-m0",
+        "native code:cortex-m7",
+        "native code:rv64imafdc",
+        "native code:stm32l4r5zi",
+        "stop:limit",
+        "stop:breakpoint",
+        "stop:watchpoint",
+        "stop:unmapped-access",
+        "stop:unaligned-access",
+        "stop:read-only-write",
+        "stop:stack-overflow",
+        "stop:illegal-instruction",
+    ];
+    assert_clean(&EngineTarget, 4000, &reached);
 }
 
 #[test]

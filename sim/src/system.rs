@@ -1,7 +1,7 @@
 //! The core's own registers that guest code polls or must set: DWT, SysTick and the FPU switch on Arm, and the
 //! counters on RISC-V. They follow the simulator's counts, never the host's clock.
 
-use crate::{Core, Counts, Fpu, Target};
+use crate::{Counts, Fpu, Target};
 
 const DWT_CTRL: u64 = 0xE000_1000;
 const DWT_CYCCNT: u64 = 0xE000_1004;
@@ -24,7 +24,7 @@ const TICK_INTERRUPT: u32 = 1 << 1;
 const COUNT_FLAG: u32 = 1 << 16;
 const NO_REFERENCE_CLOCK: u32 = 1 << 31;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct System {
     /// The cycle count up to which the timers below have run.
     synced: u64,
@@ -63,7 +63,7 @@ impl System {
     pub fn has_register(target: Target, address: u64) -> bool {
         match address {
             SYST_CSR | SYST_RVR | SYST_CVR | SYST_CALIB | CPUID => true,
-            VTOR => target.core != Core::CortexM0,
+            VTOR => target.core.facts().has_vtor,
             DWT_CTRL | DWT_CYCCNT | DWT_LAR | DEMCR | CPACR | FPCCR => !target.is_armv6m(),
             _ => false,
         }
@@ -105,14 +105,7 @@ impl System {
             VTOR => self.vector_table,
             CPACR => self.coprocessor_access,
             FPCCR => self.float_context,
-            CPUID => match target.core {
-                Core::CortexM0 => 0x410C_C200,
-                Core::CortexM0plus => 0x410C_C601,
-                Core::CortexM3 => 0x412F_C231,
-                Core::CortexM4 => 0x410F_C241,
-                Core::CortexM7 => 0x411F_C272,
-                _ => 0x410F_D213,
-            },
+            CPUID => target.core.facts().cpuid,
             _ => 0,
         }
     }

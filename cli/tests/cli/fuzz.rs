@@ -12,9 +12,15 @@ use crate::support::*;
 #[test]
 fn every_target_gives_one_report_for_any_jobs_and_needs_no_compiler() {
     let desk = Desk::new();
-    for (target, cases) in
-        [("allocator", 2000), ("session", 60), ("loader", 100), ("import", 200), ("planner", 700), ("schedule", 60)]
-    {
+    for (target, cases) in [
+        ("allocator", 2000),
+        ("session", 60),
+        ("loader", 100),
+        ("import", 200),
+        ("planner", 700),
+        ("schedule", 60),
+        ("engine", 300),
+    ] {
         let [one, three, reseeded] = ["--jobs 1", "--jobs 3", "--seed 1"].map(|flags| {
             finish(desk.command(&format!("fuzz {target} --cases {cases} {flags} --json -")).env("PATH", "")).exits(0)
         });
@@ -124,8 +130,19 @@ fn a_stored_finding_of_every_target_replays() {
         };
         targets.insert(done.report()["campaign"]["target"].as_str().unwrap().to_string());
     }
-    let all =
-        ["allocator", "function", "graph", "import", "loader", "model", "pipeline", "planner", "schedule", "session"];
+    let all = [
+        "allocator",
+        "engine",
+        "function",
+        "graph",
+        "import",
+        "loader",
+        "model",
+        "pipeline",
+        "planner",
+        "schedule",
+        "session",
+    ];
     assert_eq!(Vec::from_iter(targets), all);
 }
 

@@ -1,6 +1,7 @@
 //! The fuzz targets, a folder for each, and the one list of them.
 
 mod allocator;
+mod engine;
 mod graph;
 mod import;
 mod loader;
@@ -13,6 +14,7 @@ mod user;
 use serde::{Deserialize, Serialize};
 
 pub use self::allocator::AllocatorTarget;
+pub use self::engine::EngineTarget;
 pub use self::graph::{GraphCase, GraphSettings, GraphTarget};
 pub use self::import::ImportTarget;
 pub use self::loader::LoaderTarget;
@@ -46,6 +48,8 @@ pub enum Subject {
     Pipeline,
     /// The user's own model, module or function.
     User(Box<UserSettings>),
+    /// The simulator's native tier.
+    Engine,
 }
 
 /// Something to do with a target of any type.
@@ -66,6 +70,7 @@ impl Subject {
             Self::Graph(_) => "graph",
             Self::Pipeline => "pipeline",
             Self::User(settings) => settings.kind(),
+            Self::Engine => "engine",
         }
     }
 
@@ -81,6 +86,7 @@ impl Subject {
             Self::Graph(settings) => visitor.visit(GraphTarget::new(settings)),
             Self::Pipeline => visitor.visit(PipelineTarget),
             Self::User(settings) => visitor.visit(UserTarget::new(*settings)?),
+            Self::Engine => visitor.visit(EngineTarget),
         }
     }
 }

@@ -18,8 +18,8 @@ impl Board {
         require(self.stack_bytes() >= 16, "`stack_bytes` must be at least 16")?;
         require(board.memory.len() <= MAX_REGIONS, &format!("a board has at most {MAX_REGIONS} memory regions"))?;
         require(!(target.is_armv6m() && self.allows_unaligned_access()), "this core cannot have `unaligned_access`")?;
-        if !target.core.fpus().contains(&target.fpu) {
-            let choices: Vec<_> = target.core.fpus().iter().map(|fpu| format!("\"{}\"", fpu.name())).collect();
+        if !target.core.facts().fpus.contains(&target.fpu) {
+            let choices: Vec<_> = target.core.facts().fpus.iter().map(|fpu| format!("\"{}\"", fpu.name())).collect();
             return Err(format!("on a {}, `fpu` must be {}", target.core.name(), choices.join(" or ")));
         }
         for (index, region) in board.memory.iter().enumerate() {

@@ -2,58 +2,47 @@
 
 use std::ops::Range;
 
-use super::{Machine, Reason};
-use crate::engine::Cpu;
-use crate::isa::{Class, Extension, Instruction};
-use crate::races::Touch;
-use crate::{Access, AccessKind, CpuFault, FaultKind, Stop};
-
-/// Exclusive, acquiring and releasing transfers, and RISC-V's A extension: the single transfers that must be aligned.
-fn is_atomic(instruction: &Instruction) -> bool {
-    instruction.class == Class::Transfer && instruction.operand.is_some_and(|operand| operand.strict)
-}
+use super::Machine;
+use super::races::Touch;
+use crate::isa::{Instruction, Op};
+use crate::{Access, AccessKind, CpuFault, FaultKind};
 
 fn race(pc: u64, access: Access, later: impl std::fmt::Display, earlier: Touch) -> CpuFault {
     CpuFault { access: Some(access), ..CpuFault::new(FaultKind::DataRace, pc, format!("{later} races with {earlier}")) }
 }
 
 impl Machine {
-    /// Notes a use of a page, and says whether the loads and the stores that follow may go unseen.
-    pub(super) fn share_page(&mut self, page: &Range<u64>, kind: AccessKind) -> (bool, bool) {
-        let next = self.page_of(page.end);
-        let Some(races) = &mut self.races else { return (true, true) };
-        let is_writable = |page: &Range<u64>| self.state.permissions.allow_any(page.clone(), AccessKind::Write);
-        // The engine does not report a load that crosses in from a direct page.
-        let is_direct = !(self.board.allows_unaligned_access() && is_writable(&next) && races.follows(next.start));
-        if !is_writable(page) {
-            return (is_direct, false);
+    /// Notes a use of the pages that hold `span`, and gives them unless the detector must see each access there.
+    pub fn claim_pages(&mut self, span: &Range<u64>, is_write: bool) -> Option<Range<u64>> {
+        let pages = self.page_of(span.start).start..self.page_of(span.end - 1).end;
+        if let Some(races) = &mut self.races {
+            for page in pages.clone().step_by(self.target.page_bytes() as usize) {
+                if races.use_page(page, is_write).is_some() {
+                    return None;
+                }
+            }
         }
-        let is_write = kind == AccessKind::Write;
-        let is_direct = kind != AccessKind::Fetch && races.use_page(page.start, is_write).is_none() && is_direct;
-        (is_direct, is_direct && is_write)
+        Some(pages)
     }
 
-    /// Notes an access, and halts the core if it races.
-    #[inline(never)]
-    pub(super) fn share_access(&mut self, cpu: &Cpu, access: Access) -> bool {
-        let Some(races) = &mut self.races else { return true };
-        let (core, when) = (races.core, (self.state.counts.instructions - races.began_at) as u32);
-        let is_write = access.kind == AccessKind::Write;
-        let has_atomics = !self.target.is_armv6m() && Extension::Atomics.is_in(self.target);
+    /// Notes an access, and gives the fault if it races. `maker` gives the instruction that makes it, and the core's
+    /// instruction count before that. It is asked only if the access is followed.
+    pub fn share_access(&mut self, access: Access, maker: impl Fn() -> (Instruction, u64)) -> Option<CpuFault> {
+        let races = self.races.as_mut()?;
+        let (core, began_at, is_write) = (races.core, races.began_at, access.kind == AccessKind::Write);
         let touch = || {
-            let pc = cpu.pc();
-            let is_atomic = has_atomics && self.blocks.find(pc).is_some_and(|(_, found)| is_atomic(&found));
-            Touch { core, is_write, is_atomic, bytes: access.bytes as u8, pc: pc as u32, when }
+            let (instruction, count) = maker();
+            let (is_atomic, pc) = (matches!(instruction.op, Op::Atomic { .. }), instruction.address as u32);
+            Touch { core, is_write, is_atomic, bytes: access.bytes as u8, pc, when: (count - began_at) as u32 }
         };
-        let Err((address, earlier)) = races.add(access.range(), is_write, touch) else { return true };
-        let fault = race(cpu.pc(), Access { address, bytes: 1, ..access }, touch(), earlier);
-        self.halt_at(cpu, fault.pc, Reason::Stop(Stop::Fault(fault)));
-        false
+        let (address, earlier) = races.add(access.range(), is_write, touch).err()?;
+        let later = touch();
+        Some(race(later.pc.into(), Access { address, bytes: 1, ..access }, later, earlier))
     }
 
     /// Freeing memory conflicts with all that writing it would. Its next owner starts afresh.
-    pub fn share_free(&mut self, pc: u64, range: Range<u64>, action: &str) -> Option<CpuFault> {
-        let races = self.races.as_mut()?;
+    pub fn share_free(&mut self, range: Range<u64>, action: &str) -> Option<CpuFault> {
+        let (races, pc) = (self.races.as_mut()?, self.registers.pc);
         let touch = Touch { core: races.core, is_write: true, is_atomic: false, bytes: 0, pc: pc as u32, when: 0 };
         let outcome = races.add(range.clone(), true, || touch);
         races.forget(range);

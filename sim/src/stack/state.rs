@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::FixedCode;
-use crate::isa::{Exact, Operand, PC, Sum};
+use crate::isa::{Instruction, Moved, Op, Operand, PC, Sum, Transfer, Unary};
 use crate::{Arch, Target};
 
 /// The low 32 bits of a register.
@@ -121,28 +121,29 @@ impl State {
         self.slots.retain(|_, value| matches!(value, Value::Initial(..)));
     }
 
-    pub fn sum(&self, sum: Sum, subtracts: bool, code: &FixedCode) -> Value {
+    pub fn sum(&self, sum: Sum, code: &FixedCode) -> Value {
         let [first, second] =
             sum.terms.map(|term| term.map_or(Value::Constant(0), |(register, by)| self.get(register).shifted(by)));
         let second = match second {
-            Value::Constant(value) if subtracts => Value::Constant(value.wrapping_neg()),
-            _ if subtracts => return Value::Unknown,
+            Value::Constant(value) if sum.subtracts => Value::Constant(value.wrapping_neg()),
+            _ if sum.subtracts => return Value::Unknown,
             _ => second,
         };
         first.plus(second, code).plus(Value::Constant(sum.constant as u32), code)
     }
 
     /// Does all of an instruction but its branch. Gives the last value that it loads.
-    pub fn execute(&mut self, exact: &Exact, code: &FixedCode) -> Value {
-        let instruction = &exact.instruction;
-        let result = match exact.high_half.map(|(register, high)| (register, high, self.get(register))) {
-            Some((register, high, Value::Constant(low))) => {
-                Some((register, Value::Constant(high << 16 | low & 0xffff)))
-            }
-            _ => instruction.sets.map(|(register, sum)| (register, self.sum(sum, exact.subtracts, code))),
+    pub fn execute(&mut self, instruction: &Instruction, code: &FixedCode) -> Value {
+        let result = match instruction.op {
+            Op::Unary { operation: Unary::Replace { mask, value }, destination, .. } => match self.get(destination) {
+                Value::Constant(old) => Some((destination, Value::Constant(old & !mask | value))),
+                _ => None,
+            },
+            op => op.sets().map(|(register, sum)| (register, self.sum(sum, code))),
         };
-        let loaded = instruction.operand.map_or(Vec::new(), |operand| self.transfer(exact, &operand, code));
-        self.clobber(instruction.clobbers);
+        let operand = instruction.op.operand();
+        let loaded = operand.map_or(Vec::new(), |operand| self.transfer(&instruction.op, &operand, code));
+        self.clobber(instruction.writes);
         for &(register, value) in loaded.iter().chain(&result) {
             self.registers[usize::from(register)] = value;
         }
@@ -150,17 +151,15 @@ impl State {
     }
 
     /// Makes a store, or gives the value for each register of a load.
-    fn transfer(&mut self, exact: &Exact, operand: &Operand, code: &FixedCode) -> Vec<(u8, Value)> {
-        let is_literal = self.target.arch() == Arch::Arm && operand.address.terms == [Some((PC, 0)), None];
-        let start = match is_literal {
-            true => Value::Constant(exact.instruction.reaches(self.target, operand, |_| 0) as u32),
-            false => self.sum(operand.address, false, code),
-        };
+    fn transfer(&mut self, op: &Op, operand: &Operand, code: &FixedCode) -> Vec<(u8, Value)> {
+        let start = self.sum(operand.address, code);
         let (unit, word) = (i32::from(operand.unit), self.target.word_bytes() as i32);
-        let units = exact.transferred.iter().copied().zip((0..).map(|index| index * unit));
+        let registers = if let Op::Transfer(transfer) = op { transfer.moved.general_registers() } else { Vec::new() };
+        let is_signed = matches!(op, Op::Transfer(Transfer { moved: Moved::One { is_signed: true, .. }, .. }));
+        let units = registers.into_iter().zip((0..).map(|index| index * unit));
         if operand.is_load {
             let load = |offset: i32| match start.plus(Value::Constant(offset as u32), code) {
-                _ if unit < 4 && !exact.is_unsigned => None,
+                _ if unit < 4 && is_signed => None,
                 Value::Constant(address) => code.read(address, operand.unit).map(Value::Constant),
                 Value::Within(start) => {
                     Some(Value::Entry(Table { start, unit: operand.unit, is_signed: false, shift: 0, plus: 0 }))

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::FixedCode;
 use super::state::{State, Table, Value};
 use crate::Arch;
-use crate::isa::{Exact, Flow, Special};
+use crate::isa::{Instruction, Op, System};
 
 /// These keep the time and our own stack small, whatever the code.
 const MAX_NESTED_CALLS: usize = 100;
@@ -106,16 +106,17 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
-    fn fetch(&mut self, address: u32) -> Result<Exact, String> {
+    fn fetch(&mut self, address: u32, it_state: u8) -> Result<Instruction, String> {
         let (code, steps_left) = (self.code, self.program.steps_left.checked_sub(1));
         self.program.steps_left = steps_left.ok_or_else(|| code.blame(address, "has too many paths to follow"))?;
-        let exact = code.bytes_from(address).and_then(|bytes| Exact::decode(code.target, address, bytes));
-        let exact = exact.ok_or("the code jumps out of the program")?;
-        match exact.instruction.special {
+        let bytes = code.bytes_from(address).unwrap_or_default();
+        let instruction = Instruction::decode(code.target, address.into(), bytes, it_state);
+        match instruction.op {
+            _ if bytes.len() < instruction.bytes.into() => Err("the code jumps out of the program".into()),
             // A trap that is in no function stands for an import, such as `malloc`.
-            Some(Special::Trap) if code.function_at(address).is_some() => Ok(exact),
-            Some(Special::Trap | Special::SystemCall) => Err(code.blame(address, "calls the host")),
-            _ => Ok(exact),
+            Op::System(System::Trap) if code.function_at(address).is_some() => Ok(instruction),
+            Op::System(System::Trap | System::SystemCall) => Err(code.blame(address, "calls the host")),
+            _ => Ok(instruction),
         }
     }
 
@@ -127,15 +128,15 @@ impl Walk<'_, '_> {
             return self.jump(address, address, (caller, None), &mut state).map(drop);
         }
         loop {
-            let exact = self.fetch(address)?;
-            let next = exact.instruction.end() as u32;
-            if let Some(it_state) = exact.it_state {
+            let instruction = self.fetch(address, 0)?;
+            let next = instruction.end() as u32;
+            if let Op::IfThen(it_state) = instruction.op {
                 return self.follow_conditional(next, state, it_state, None);
-            } else if !self.step(&exact, &mut state)? {
+            } else if !self.step(&instruction, &mut state)? {
                 return Ok(());
             }
             // Stopping after a loop lets it settle before all that follows is walked.
-            let ends_loop = matches!(exact.flow, Flow::Either(target) if target <= address);
+            let ends_loop = matches!(instruction.op, Op::Branch { target, .. } if target <= address.into());
             let depth = self.depth(address, &state)?;
             if ends_loop || self.states.contains_key(&(next, depth)) {
                 return self.reach(next, &state);
@@ -149,39 +150,38 @@ impl Walk<'_, '_> {
         if it_state == 0 {
             return self.reach(address, &state);
         }
-        let mut exact = self.fetch(address)?;
-        exact.instruction.it_state = it_state;
-        let (next, rest, own) = (exact.instruction.end() as u32, exact.instruction.next_it_state(), it_state >> 4 & 1);
+        let instruction = self.fetch(address, it_state)?;
+        let (next, rest) = (instruction.end() as u32, instruction.next_it_state());
+        let own = it_state >> 4 & 1;
         if runs != Some(own) {
             self.follow_conditional(next, state.clone(), rest, Some(own ^ 1))?;
         }
         let mut state = state;
-        if runs != Some(own ^ 1) && self.step(&exact, &mut state)? {
+        if runs != Some(own ^ 1) && self.step(&instruction, &mut state)? {
             self.depth(address, &state)?;
-            self.follow_conditional(next, state, rest, exact.keeps_flags.then_some(own))?;
+            let runs = if instruction.op.may_set_flags() { None } else { Some(own) };
+            self.follow_conditional(next, state, rest, runs)?;
         }
         Ok(())
     }
 
     /// Does one instruction, and says whether the next may follow it.
-    fn step(&mut self, exact: &Exact, state: &mut State) -> Result<bool, String> {
-        let (address, next) = (exact.instruction.address as u32, exact.instruction.end() as u32);
-        let (target, link) = match exact.flow {
-            Flow::Stop => return Ok(false),
-            Flow::Next => {
-                state.execute(exact, self.code);
+    fn step(&mut self, instruction: &Instruction, state: &mut State) -> Result<bool, String> {
+        let (address, next) = (instruction.address as u32, instruction.end() as u32);
+        let (target, link) = match instruction.op {
+            Op::System(System::Undefined | System::Trap) => return Ok(false),
+            Op::Branch { target, .. } => return self.reach(target as u32, state).map(|()| true),
+            Op::Jump { target, link, .. } => (state.sum(target, self.code), link),
+            Op::TableBranch { bytes, .. } if instruction.loads_literal(self.code.target) => {
+                (Value::Entry(Table { start: next, unit: bytes, is_signed: false, shift: 1, plus: next }), None)
+            }
+            Op::TableBranch { .. } => (Value::Unknown, None),
+            // It loads the program counter, as its last word.
+            _ if instruction.branch.is_some() => (state.execute(instruction, self.code), None),
+            _ => {
+                state.execute(instruction, self.code);
                 return Ok(true);
             }
-            Flow::Either(target) => return self.reach(target, state).map(|()| true),
-            Flow::Jump(sum, link) => (state.sum(sum, false, self.code), link),
-            Flow::Loaded => (state.execute(exact, self.code), None),
-            Flow::Table => match exact.instruction.operand {
-                Some(operand) if operand.address.terms[0] == Some((crate::isa::PC, 0)) => (
-                    Value::Entry(Table { start: next, unit: operand.unit, is_signed: false, shift: 1, plus: next }),
-                    None,
-                ),
-                _ => (Value::Unknown, None),
-            },
         };
         self.jump(address, next, (target, link), state)
     }
@@ -195,7 +195,9 @@ impl Walk<'_, '_> {
         state: &mut State,
     ) -> Result<bool, String> {
         let link_register = self.code.target.link_register();
-        link.into_iter().for_each(|link| state.registers[usize::from(link)] = Value::Constant(next));
+        if let Some(link) = link {
+            state.registers[usize::from(link)] = Value::Constant(next);
+        }
         match (target, link) {
             // Each call goes on by itself, so that their return addresses are not mixed up.
             (Value::Constant(target), Some(_)) if self.code.services.contains(&(target & !1)) => {

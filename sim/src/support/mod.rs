@@ -2,11 +2,13 @@
 //! and it imports nothing of the simulator.
 
 pub mod atomic_write;
+mod awkward;
 mod file_kind;
 mod numbers;
 mod random;
 pub mod text;
 
+pub use awkward::Awkward;
 pub use file_kind::FileKind;
 pub use numbers::{Units, counted, format_size, grouped, parse_size};
 pub use random::Random;

@@ -144,7 +144,8 @@ fn assert_faults_match(qemu: &Qemu, board: &Board, programs: &[(&str, u64, Fault
         let devices: [&mut dyn Device; 2] = [&mut remote, &mut simulator];
         let [ours, theirs] = devices.map(|device| {
             load(device, source, &[address, 11, 22, 33]);
-            let Stop::Fault(fault) = device.resume(1000).unwrap() else { panic!("no fault in {source}") };
+            let stop = device.resume(1000).unwrap();
+            let Stop::Fault(fault) = stop else { panic!("{source} ended with {stop:?}") };
             let stack_pointer = Register::General(board.target().stack_pointer());
             let registers =
                 [argument(device, 0), argument(device, 1), argument(device, 3), stack_pointer, Register::Pc];

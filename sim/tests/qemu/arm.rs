@@ -1,10 +1,10 @@
 //! Thumb: the templates of each instruction family, and the code around each program.
 
+use microrig_sim::support::{Awkward, Random};
 use microrig_sim::{Core, Fpu, Target};
 
 use crate::firmware::{EXIT, Frame, OPEN, RECORD_OFFSET, WRITE};
 use crate::program::{Family, Language, Place, STACK_OFFSET, Slot, names};
-use crate::random::{Awkward, Random};
 
 fn has_thumb2(target: Target) -> bool {
     !target.is_armv6m()
@@ -303,7 +303,11 @@ pub fn language(target: Target) -> Language {
     // Q and the float exceptions are sticky, so they start clear.
     add(vec!["apsr".into()], |random| random.bits() & 0xf00f_0000);
     if has_fpu(target) {
-        add(vec!["fpscr".into()], |random| random.bits() & (0xf0c0_0000 | random.bits() & 0x0700_0000));
+        add(vec!["fpscr".into()], |random| {
+            // The native tier does arithmetic only in the usual mode, and once a result has been inexact.
+            let any_mode = random.bits() & (0xf0c0_0000 | random.bits() & 0x0700_0000);
+            random.pick(&[any_mode, 1 << 4])
+        });
         for number in (0..32).step_by(2) {
             let is_double = has_doubles(target) && number % 4 == 0;
             add(names("s", [number]), if is_double { Random::double } else { Random::single });

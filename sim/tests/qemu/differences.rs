@@ -1,6 +1,6 @@
 //! Single cases in which Unicorn alone differs from QEMU. docs/simulator.md states those that remain.
 
-use crate::firmware::{Firmware, Pages};
+use crate::firmware::{Firmware, Way};
 use crate::machines::{M4, Machine, RV64IMAFDC};
 use crate::program::Program;
 use crate::unequal;
@@ -10,7 +10,7 @@ fn differences(machine: &'static Machine, code: &'static str) -> Vec<String> {
     let firmware = Firmware::build(machine, |language| {
         vec![Program { state: vec![0; language.record_bytes()], pieces: vec![(code, code.into())] }]
     });
-    unequal(&firmware.language, &firmware.run(&mut firmware.boot(Pages::Ordinary), 0), &firmware.run_on_qemu()[0])
+    unequal(&firmware.language, &firmware.run(&mut firmware.boot(Way::EverythingHot), 0), &firmware.run_on_qemu()[0])
 }
 
 #[test]
@@ -23,6 +23,12 @@ fn smlad_leaves_q_when_only_its_products_overflow() {
 fn vcvt_from_fixed_point_ignores_the_rounding_mode() {
     let code = "mov r0, #3 << 22; vmsr fpscr, r0; mvn r0, #0; vmov s0, r0; vcvt.f32.u32 s0, s0, #1";
     assert_eq!(differences(&M4, code), [""; 0]);
+}
+
+#[test]
+fn zero_times_infinity_is_invalid_even_beside_a_quiet_nan() {
+    let code = "li x5, 0x7ff << 52; fmv.d.x f1, x5; li x5, 0xfff << 51; fmv.d.x f3, x5; fmadd.d f5, f1, f7, f3";
+    assert_eq!(differences(&RV64IMAFDC, code), [""; 0]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use microrig_sim::{Arch, Board, Device, Permission, Register, Simulator, Stop};
+use microrig_sim::{Arch, Board, Device, Engine, Permission, Register, Simulator, Stop};
 use tempfile::TempDir;
 
 use crate::machines::Machine;
@@ -35,10 +35,12 @@ pub struct Frame {
     pub after: String,
 }
 
-/// How the simulator reaches the record.
+/// How the simulator runs the programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pages {
-    Ordinary,
+pub enum Way {
+    /// Translated before they first run, in lockstep with Unicorn.
+    EverythingHot,
+    /// On Unicorn alone, which checks each access to the record.
     ByteChecked,
 }
 
@@ -115,10 +117,14 @@ impl Firmware {
     }
 
     /// A simulator that has run the start-up code.
-    pub fn boot(&self, pages: Pages) -> Simulator {
-        let (mut device, flash) = (Simulator::new(&self.board).unwrap(), self.board.flash().start);
+    pub fn boot(&self, way: Way) -> Simulator {
+        let mut device = match way {
+            Way::EverythingHot => Simulator::in_lockstep_after(&self.board, 0).unwrap(),
+            Way::ByteChecked => Simulator::with_engine(&self.board, Engine::Unicorn).unwrap(),
+        };
+        let flash = self.board.flash().start;
         device.write(flash, &self.image).unwrap();
-        if pages == Pages::ByteChecked {
+        if way == Way::ByteChecked {
             let record = self.board.ram().start + RECORD_OFFSET;
             device.protect(record - 16..record + 4096, Permission::None).unwrap();
             device.protect(record..record + self.language.record_bytes() as u64, Permission::ReadWrite).unwrap();

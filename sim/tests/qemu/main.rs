@@ -5,16 +5,17 @@ mod differences;
 mod firmware;
 mod machines;
 mod program;
-mod random;
 mod riscv;
 
-use firmware::{Firmware, Pages};
+use firmware::{Firmware, Way};
 use machines::{M0, M3, M4, M7, M33, Machine, RV32IMAFC, RV32IMC, RV64IMAFDC};
+use microrig_sim::support::Random;
 use program::{Language, SCRATCH_BYTES};
-use random::Random;
 
 /// Each template must run at least this often on each core that has it.
 const LEAST_RUNS: usize = 50;
+/// Lockstep compares the whole profile at each stop, so that is kept short.
+const PROGRAMS_PER_BOOT: usize = 100;
 
 fn random_firmware(machine: &'static Machine, seed: u64, programs: usize) -> Firmware {
     let mut random = Random::new(seed);
@@ -36,24 +37,30 @@ fn unequal(language: &Language, ours: &[u8], theirs: &[u8]) -> Vec<String> {
 
 /// Runs every program on the simulator, and describes each that does not end as `expected`. Also gives the
 /// templates that ran.
-fn disagreements(firmware: &Firmware, pages: Pages, expected: &[Vec<u8>]) -> (Vec<String>, Vec<&'static str>) {
-    let (mut device, mut reports) = (firmware.boot(pages), Vec::new());
-    for (index, theirs) in expected.iter().enumerate() {
-        let ours = firmware.run(&mut device, index);
-        if ours != *theirs {
-            reports.push(firmware.listing(index) + &unequal(&firmware.language, &ours, theirs).join("\n"));
+fn disagreements(firmware: &Firmware, way: Way, expected: &[Vec<u8>]) -> (Vec<String>, Vec<&'static str>) {
+    let (mut reports, mut reached) = (Vec::new(), Vec::new());
+    for (first, expected) in (0..).step_by(PROGRAMS_PER_BOOT).zip(expected.chunks(PROGRAMS_PER_BOOT)) {
+        let mut device = firmware.boot(way);
+        for (index, theirs) in (first..).zip(expected) {
+            let ours = firmware.run(&mut device, index);
+            if ours != *theirs {
+                reports.push(firmware.listing(index) + &unequal(&firmware.language, &ours, theirs).join("\n"));
+            }
         }
+        reached.extend(firmware.reached(&mut device));
+        let (native, all) = (device.native_instructions(), device.counts().instructions);
+        assert_eq!(native > all / 10 * 9, way == Way::EverythingHot, "{native} of {all} instructions were host code");
     }
-    (reports, firmware.reached(&mut device))
+    (reports, reached)
 }
 
 fn compare(machine: &'static Machine, seed: u64, programs: usize) {
     let firmware = random_firmware(machine, seed, programs);
     let expected = firmware.run_on_qemu();
-    for pages in [Pages::Ordinary, Pages::ByteChecked] {
-        let (reports, reached) = disagreements(&firmware, pages, &expected);
+    for way in [Way::EverythingHot, Way::ByteChecked] {
+        let (reports, reached) = disagreements(&firmware, way, &expected);
         let first = reports[..reports.len().min(5)].join("\n\n");
-        assert!(reports.is_empty(), "{} programs disagree on {pages:?} pages. The first:\n{first}", reports.len());
+        assert!(reports.is_empty(), "{} programs disagree ({way:?}). The first:\n{first}", reports.len());
         for family in &firmware.language.families {
             for template in family.templates {
                 let runs = reached.iter().filter(|other| *other == template).count();
@@ -93,7 +100,7 @@ fn one_wrong_bit_in_any_register_or_in_the_scratch_block_is_reported() {
         }
         expected[79][40] ^= 0x80;
         names.push("scratch+40");
-        let (reports, _) = disagreements(&firmware, Pages::Ordinary, &expected);
+        let (reports, _) = disagreements(&firmware, Way::EverythingHot, &expected);
         let named: Vec<_> = reports.iter().filter_map(|report| report.lines().last()?.split(':').next()).collect();
         assert_eq!(named, names);
     }

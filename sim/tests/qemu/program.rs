@@ -13,8 +13,7 @@
 //! | `%` | The same, with a condition on each instruction. Two or more share a condition or its inverse |
 
 use microrig_sim::Target;
-
-use crate::random::{Awkward, Random};
+use microrig_sim::support::{Awkward, Random};
 
 const TEMPLATES_PER_PROGRAM: usize = 12;
 const CONDITIONS: [[&str; 2]; 7] =

@@ -1,10 +1,10 @@
 //! RISC-V: the templates of each instruction family, and the code around each program.
 
+use microrig_sim::support::{Awkward, Random};
 use microrig_sim::{Core, Fpu, Target};
 
 use crate::firmware::{EXIT, Frame, OPEN, RECORD_OFFSET, WRITE};
 use crate::program::{Family, Language, Place, STACK_OFFSET, Slot, names};
-use crate::random::{Awkward, Random};
 
 fn has_fpu(target: Target) -> bool {
     target.fpu != Fpu::None
@@ -184,7 +184,11 @@ pub fn language(target: Target) -> Language {
     };
     add(names("x", 1..32), if is_64_bit(target) { |random| random.integer(64) } else { |random| random.integer(32) });
     // Any rounding mode, and no exceptions yet.
-    add(Vec::from_iter(has_fpu(target).then(|| "fcsr".into())), |random| (random.below(5) as u64) << 5);
+    add(Vec::from_iter(has_fpu(target).then(|| "fcsr".into())), |random| {
+        // The native tier does arithmetic only in the usual mode, and once a result has been inexact.
+        let any_mode = (random.below(5) as u64) << 5;
+        random.pick(&[any_mode, 1])
+    });
     add(singles.clone(), Random::single);
     add(doubles.clone(), Random::double);
     Language {

@@ -1,4 +1,4 @@
-//! Assembles a program and runs it on a fresh device.
+//! Assembles a program and runs it on a fresh device, in lockstep with all code hot. So every test holds both engines.
 
 use std::process::Command;
 
@@ -37,7 +37,7 @@ impl Bench {
 
     /// The program is ready to run as a function, with a stack at RAM + 0x8000.
     pub fn on(board: &Board, source: &str) -> Self {
-        let mut bench = Self { device: Simulator::new(board).unwrap(), start: board.flash().start };
+        let mut bench = Self { device: Simulator::in_lockstep_after(board, 0).unwrap(), start: board.flash().start };
         bench.device.write(bench.start, &assemble(board, source)).unwrap();
         bench.rewind();
         bench

@@ -37,6 +37,7 @@ fn subject(arguments: &Fuzz, context: &Context) -> Result<Subject, Failure> {
         "planner" => Subject::Planner,
         "schedule" => Subject::Schedule,
         "pipeline" => Subject::Pipeline,
+        "engine" => Subject::Engine,
         "graph" => Subject::Graph(graph_settings(arguments)?),
         path if path.contains(['.', '/', ':']) || Path::new(path).exists() => {
             return Ok(Subject::User(Box::new(own_code::settings(arguments, context)?)));
@@ -44,7 +45,7 @@ fn subject(arguments: &Fuzz, context: &Context) -> Result<Subject, Failure> {
         other => {
             return Err(Failure::Input(format!(
                 "there is no target `{other}`; the targets are allocator, session, loader, import, planner, schedule, \
-                 pipeline and graph, or give your own model, module or C file"
+                 pipeline, engine and graph, or give your own model, module or C file"
             )));
         }
     };

@@ -1,0 +1,7 @@
+//! The `engine` target, guided by coverage.
+
+#![no_main]
+
+use microrig_fuzz::{EngineTarget, assert_passes};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| assert_passes(&EngineTarget, bytes));

@@ -1,0 +1,323 @@
+//! Boards as validated data: a core, a clock and a memory map, read from TOML.
+
+mod cores;
+mod rules;
+mod target;
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::cores::{Arch, Core, Fpu};
+pub(crate) use self::cores::{Extension, Pipeline};
+pub use self::target::Target;
+use crate::DeviceError;
+use crate::support::{FileKind, decode_text};
+
+const FORMAT: u32 = 1;
+const MAX_FILE_BYTES: u64 = 64 << 10;
+const DEFAULT_STACK_BYTES: u64 = 1 << 20;
+/// The core's own registers on every Arm M-profile part.
+pub(crate) const ARM_SYSTEM: Range<u64> = 0xE000_0000..0xE010_0000;
+
+macro_rules! built_in {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../boards/", $name, ".toml")))),*] };
+}
+
+const BUILT_IN: &[(&str, &str)] = built_in!(
+    "cortex-m0",
+    "cortex-m3",
+    "cortex-m4",
+    "cortex-m7",
+    "cortex-m33",
+    "rv32imc",
+    "rv32imafc",
+    "rv64imafdc",
+    "rv32-cluster",
+    "stm32l4r5zi",
+    "stm32f746zg",
+    "nrf52840",
+    "rp2040",
+    "esp32c3",
+    "mps2-an386"
+);
+
+/// Why a board could not be had.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BoardError {
+    /// No built-in board has this name.
+    #[error("there is no board named `{0}`; use one of {names}, or the path of a .toml board file", names = names())]
+    Unknown(String),
+    /// The board's description is unreadable or breaks a rule.
+    #[error("{origin}: {problem}")]
+    Invalid {
+        /// The file, or the board's name.
+        origin: String,
+        /// What is wrong, and what to do.
+        problem: String,
+    },
+}
+
+fn names() -> String {
+    BUILT_IN.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+}
+
+/// What a region of the memory map holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum RegionKind {
+    /// Code and constants.
+    Flash,
+    /// Variables and the stack.
+    Ram,
+    /// Device registers. None is modelled, and a fault there says so.
+    Peripheral,
+}
+
+/// A range of a board's addresses.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Region {
+    /// Its name in messages.
+    pub name: String,
+    /// What it holds.
+    pub kind: RegionKind,
+    /// Its first address.
+    pub start: u64,
+    /// Its size.
+    pub bytes: u64,
+    /// Flash that firmware can store to, as on FPGA boards.
+    #[serde(default)]
+    pub writable: bool,
+    /// Extra cycles for each access to flash.
+    #[serde(default)]
+    pub wait_states: u32,
+    /// With a cache before the flash, code is taken to hit it, and data to miss once a line.
+    #[serde(default)]
+    pub cache_line_bytes: Option<u32>,
+}
+
+impl Region {
+    /// A region with no wait states.
+    pub fn new(name: &str, kind: RegionKind, range: Range<u64>) -> Self {
+        let (start, bytes) = (range.start, range.end.saturating_sub(range.start));
+        Self { name: name.into(), kind, start, bytes, writable: false, wait_states: 0, cache_line_bytes: None }
+    }
+
+    /// Its addresses.
+    pub fn range(&self) -> Range<u64> {
+        self.start..self.start.saturating_add(self.bytes)
+    }
+
+    fn overlaps(&self, other: &Range<u64>) -> bool {
+        self.start < other.end && other.start < self.range().end
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Description {
+    format: Option<u32>,
+    name: String,
+    #[serde(default)]
+    description: String,
+    #[serde(default)]
+    generic: bool,
+    core: Core,
+    fpu: Option<Fpu>,
+    cores: Option<u32>,
+    clock_hz: u64,
+    stack_bytes: Option<u64>,
+    unaligned_access: Option<bool>,
+    memory: Vec<Region>,
+}
+
+/// A microcontroller: its core, clock and memory map.
+///
+/// ```
+/// let board = microrig_sim::Board::named("nrf52840")?;
+/// assert_eq!(board.ram().bytes, 256 * 1024);
+/// # Ok::<(), microrig_sim::BoardError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Board(Description);
+
+impl<'de> Deserialize<'de> for Board {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let board = Self(Description::deserialize(deserializer)?);
+        board.validate().map(|()| board).map_err(serde::de::Error::custom)
+    }
+}
+
+impl Board {
+    /// Every built-in board.
+    pub fn all() -> Vec<Self> {
+        BUILT_IN.iter().map(|(name, _)| Self::named(name).expect("built-in boards are valid")).collect()
+    }
+
+    /// The built-in board of this name.
+    pub fn named(name: &str) -> Result<Self, BoardError> {
+        let found = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        Self::from_toml(found.ok_or_else(|| BoardError::Unknown(name.into()))?.1, name)
+    }
+
+    /// A built-in board, or a board file if the word looks like a path.
+    pub fn find(name_or_path: &str) -> Result<Self, BoardError> {
+        if name_or_path.contains(['.', '/']) { Self::load(name_or_path) } else { Self::named(name_or_path) }
+    }
+
+    /// Reads a board file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, BoardError> {
+        let origin = path.as_ref().display().to_string();
+        let invalid = |problem: String| BoardError::Invalid { origin: origin.clone(), problem };
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| invalid(format!("cannot read the board file: {error}")))?;
+        Self::from_bytes(&bytes, &origin)
+    }
+
+    /// Parses a board file in any common encoding. `origin` names it in errors.
+    pub fn from_bytes(bytes: &[u8], origin: &str) -> Result<Self, BoardError> {
+        const REMEDY: &str = "give a .toml file, or a name that `microrig boards` lists";
+        let problem = match (FileKind::of(bytes), decode_text(bytes)) {
+            (Some(kind), _) => kind.refusal("a board file", REMEDY),
+            _ if bytes.len() as u64 > MAX_FILE_BYTES => {
+                format!("a board file is at most {MAX_FILE_BYTES} bytes of TOML")
+            }
+            (_, Some(text)) => return Self::from_toml(&text, origin),
+            (_, None) => format!("this is not text; {REMEDY}"),
+        };
+        Err(BoardError::Invalid { origin: origin.into(), problem })
+    }
+
+    /// Parses a board file's text. `origin` names it in errors.
+    pub fn from_toml(text: &str, origin: &str) -> Result<Self, BoardError> {
+        let invalid = |problem: String| BoardError::Invalid { origin: origin.into(), problem };
+        let text = text.trim_start_matches('\u{feff}');
+        // The version comes first: a newer file's unknown keys are not the user's mistake.
+        let format = text.parse::<toml::Table>().ok().and_then(|table| table.get("format")?.as_integer());
+        if let Some(format) = format.filter(|format| *format != i64::from(FORMAT)) {
+            return Err(invalid(format!("board format {format} is not format {FORMAT}; upgrade microrig")));
+        }
+        let board = Self(toml::from_str(text).map_err(|error| invalid(error.to_string().trim_end().into()))?);
+        board.validate().map_err(invalid)?;
+        Ok(board)
+    }
+
+    /// The same board with another memory map.
+    #[doc(hidden)]
+    pub fn with_memory(&self, memory: Vec<Region>) -> Result<Self, BoardError> {
+        let board = Self(Description { memory, ..self.0.clone() });
+        board.validate().map_err(|problem| BoardError::Invalid { origin: self.name().into(), problem })?;
+        Ok(board)
+    }
+
+    /// The same board with another number of cores.
+    pub fn with_cores(&self, cores: u32) -> Result<Self, BoardError> {
+        let board = Self(Description { cores: Some(cores), ..self.0.clone() });
+        board.validate().map_err(|problem| BoardError::Invalid { origin: self.name().into(), problem })?;
+        Ok(board)
+    }
+
+    /// The same core with a generic board's memory, to measure what does not fit here.
+    #[doc(hidden)]
+    pub fn enlarged(&self) -> Self {
+        let generic = if self.target().arch() == Arch::Arm { "cortex-m4" } else { "rv32imc" };
+        let roomy = Self::named(generic).expect("built-in boards are valid").0;
+        Self(Description { memory: roomy.memory, stack_bytes: roomy.stack_bytes, generic: true, ..self.0.clone() })
+    }
+
+    /// The name given to `--board`.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// One line for people.
+    pub fn description(&self) -> &str {
+        &self.0.description
+    }
+
+    /// Whether this is a bare core with roomy memory, not a real part.
+    pub fn is_generic(&self) -> bool {
+        self.0.generic
+    }
+
+    /// What to compile for.
+    pub fn target(&self) -> Target {
+        Target { core: self.0.core, fpu: self.0.fpu.unwrap_or(self.0.core.facts().fpus[0]) }
+    }
+
+    /// How many cores the part has. They are alike, and share all its memory.
+    pub fn cores(&self) -> u32 {
+        self.0.cores.unwrap_or(1)
+    }
+
+    /// Fails unless code can run on this many of its cores.
+    pub fn require_cores(&self, asked: u32) -> Result<(), DeviceError> {
+        let error = || DeviceError::CoreCount { board: self.name().into(), cores: self.cores(), asked };
+        if (1..=self.cores()).contains(&asked) { Ok(()) } else { Err(error()) }
+    }
+
+    /// The core's clock.
+    pub fn clock_hz(&self) -> u64 {
+        self.0.clock_hz
+    }
+
+    /// The most stack that a call is given. It gets less when RAM is short.
+    pub fn stack_bytes(&self) -> u64 {
+        self.0.stack_bytes.unwrap_or(DEFAULT_STACK_BYTES)
+    }
+
+    /// Whether a single load or store may be unaligned.
+    pub fn allows_unaligned_access(&self) -> bool {
+        let target = self.target();
+        self.0.unaligned_access.unwrap_or(target.arch() == Arch::Arm && !target.is_armv6m())
+    }
+
+    /// The whole memory map.
+    pub fn memory(&self) -> &[Region] {
+        &self.0.memory
+    }
+
+    /// The regions that hold bytes: all but the peripherals.
+    #[doc(hidden)]
+    pub fn storage(&self) -> impl Iterator<Item = &Region> {
+        self.memory().iter().filter(|region| region.kind != RegionKind::Peripheral)
+    }
+
+    /// The first flash region, where code and constants go.
+    pub fn flash(&self) -> &Region {
+        self.first(RegionKind::Flash)
+    }
+
+    /// The first RAM region, where variables and the stack go.
+    pub fn ram(&self) -> &Region {
+        self.first(RegionKind::Ram)
+    }
+
+    fn first(&self, kind: RegionKind) -> &Region {
+        self.memory().iter().find(|region| region.kind == kind).expect("a valid board has flash and RAM")
+    }
+
+    /// The region that holds this address.
+    pub fn region_at(&self, address: u64) -> Option<&Region> {
+        self.memory().iter().find(|region| region.range().contains(&address))
+    }
+
+    /// Whether a real part would have device registers here.
+    pub(crate) fn is_peripheral(&self, address: u64) -> bool {
+        match self.region_at(address) {
+            Some(region) => region.kind == RegionKind::Peripheral,
+            None => {
+                self.target().arch() == Arch::Arm
+                    && matches!(address, 0x4000_0000..0x6000_0000 | 0xA000_0000..0xE010_0000)
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! One machine with its engines and cores. A simulator has one, or two in lockstep.
+
+use std::ops::Range;
+
+use super::cores::Cores;
+use crate::engine::{SavedCore, Threshold, Tiered};
+use crate::machine::{CoreState, Machine, Memory, Pages, Permissions, StackWatch};
+use crate::system::System;
+use crate::{Arch, Board, Counts, DeviceError, Fpu, Permission, Register, Sample, Watch};
+
+/// `mstatus` with the FPU on.
+const RISC_V_FPU_ON: u64 = 1 << 13;
+
+pub(super) struct Instance {
+    pub machine: Machine,
+    pub engines: Tiered,
+    pub cores: Cores,
+    at_reset: SavedCore,
+}
+
+/// An instance at one moment.
+pub(super) struct Saved {
+    pages: Pages,
+    permissions: Permissions,
+    lenient_code: Vec<Range<u64>>,
+    registers: SavedCore,
+    core: CoreState,
+}
+
+impl Instance {
+    /// `spare` is memory outside the board's map. It starts with the return trap, and Unicorn's window follows it.
+    pub fn new(board: &Board, spare: &Range<u64>, threshold: Threshold) -> Result<Self, DeviceError> {
+        let memory = Memory::new(board.storage().map(|region| region.range()).chain([spare.clone()]))?;
+        let mut machine = Machine::new(board.clone(), memory, spare.start);
+        let engines = Tiered::new(&mut machine, spare.end, threshold)?;
+        let at_reset = engines.unicorn.save(&machine);
+        Ok(Self { machine, engines, cores: Cores::default(), at_reset })
+    }
+
+    pub fn reset(&mut self) {
+        self.engines.unicorn.restore(&mut self.machine, &self.at_reset);
+        let counts = self.machine.core.counts;
+        self.machine.core =
+            CoreState { counts, system: System::new(counts), stack: StackWatch::default(), flash_stream: 0 };
+    }
+
+    /// Unicorn's Arm FPU is always on, so the machine models that switch itself.
+    pub fn enable_fpu(&mut self) -> Result<(), DeviceError> {
+        self.machine.core.system.enable_fpu();
+        if self.machine.target.arch() == Arch::RiscV && self.machine.target.fpu != Fpu::None {
+            self.set_register(Register::Status, RISC_V_FPU_ON)?;
+        }
+        Ok(())
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.cores.total(self.machine.core.counts)
+    }
+
+    pub fn take_profile(&mut self) -> Vec<Sample> {
+        self.engines.gather_profile(&mut self.machine);
+        std::mem::take(&mut self.machine.profile)
+            .into_iter()
+            .map(|(address, counts)| Sample { address, counts })
+            .collect()
+    }
+
+    pub fn set_register(&mut self, register: Register, value: u64) -> Result<(), DeviceError> {
+        self.machine.registers.write(self.machine.target, register, value).ok_or(DeviceError::NoRegister(register))?;
+        if matches!(register, Register::Status | Register::FloatStatus) {
+            self.engines.unicorn.normalize(&mut self.machine);
+        }
+        Ok(())
+    }
+
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), DeviceError> {
+        self.machine.memory.write(address, bytes)?;
+        self.engines.forget_code(&mut self.machine, &(address..address + bytes.len() as u64));
+        Ok(())
+    }
+
+    pub fn protect(&mut self, range: Range<u64>, permission: Permission) -> Result<(), DeviceError> {
+        self.machine.memory.locate(range.start, (range.end - range.start) as usize)?;
+        self.engines.forget_code(&mut self.machine, &range);
+        self.machine.permissions.set(range, permission);
+        self.machine.revoke_accesses();
+        Ok(())
+    }
+
+    pub fn set_breakpoint(&mut self, address: u64, is_set: bool) {
+        if is_set {
+            self.machine.breakpoints.insert(address);
+            self.engines.forget_native_code(&mut self.machine, &(address..address.saturating_add(1)));
+        } else {
+            self.machine.breakpoints.remove(&address);
+        }
+    }
+
+    pub fn set_watchpoint(&mut self, range: Range<u64>, watch: Watch, is_set: bool) {
+        let watchpoint = (range, watch);
+        self.machine.watchpoints.retain(|other| *other != watchpoint);
+        if is_set {
+            // Host code may hold a literal from there as a constant.
+            self.engines.forget_native_code(&mut self.machine, &watchpoint.0);
+            self.machine.watchpoints.push(watchpoint);
+        }
+        self.machine.revoke_accesses();
+    }
+
+    pub fn skip_trap(&mut self) -> Result<(), DeviceError> {
+        let (pc, it_state) = (self.machine.registers.pc, self.machine.registers.it_state(self.machine.target));
+        self.machine.memory.locate(pc, 2)?;
+        let trap = self.machine.decode(pc, it_state);
+        self.machine.retire(&trap);
+        Ok(())
+    }
+
+    pub fn save(&self) -> Result<Saved, DeviceError> {
+        if self.cores.are_started() {
+            return Err(DeviceError::OneCoreOnly("a snapshot"));
+        }
+        Ok(Saved {
+            pages: self.machine.memory.save()?,
+            permissions: self.machine.permissions.clone(),
+            lenient_code: self.machine.lenient_code.clone(),
+            registers: self.engines.unicorn.save(&self.machine),
+            core: self.machine.core.clone(),
+        })
+    }
+
+    /// Translations outlive this, unless their code or the permissions are different.
+    pub fn restore(&mut self, saved: &Saved) -> Result<(), DeviceError> {
+        self.cores.stop(&mut self.machine);
+        for page in self.machine.memory.restore(&saved.pages)? {
+            self.engines.forget_code(&mut self.machine, &page);
+        }
+        if !self.machine.permissions.is_same_as(&saved.permissions) {
+            self.engines.forget_code(&mut self.machine, &(0..u64::MAX));
+            self.machine.permissions.clone_from(&saved.permissions);
+        }
+        self.take_profile();
+        self.machine.lenient_code.clone_from(&saved.lenient_code);
+        self.machine.core.clone_from(&saved.core);
+        self.engines.unicorn.restore(&mut self.machine, &saved.registers);
+        self.machine.revoke_accesses();
+        Ok(())
+    }
+}

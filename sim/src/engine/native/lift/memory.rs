@@ -1,0 +1,247 @@
+//! Loads and stores, each behind the check of a [`Site`].
+
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{I32, I64};
+
+use super::Leaving;
+use super::ir::Value;
+use super::segment::Lifter;
+use super::words::{Cell, NodeId, Word};
+use crate::engine::native::frame::{self, FloatUse};
+use crate::engine::native::site::{self, Site};
+use crate::isa::{Instruction, Moved, Operand, PC, Precision, Transfer};
+use crate::machine::overlap;
+use crate::{AccessKind, Arch};
+
+/// How far apart two accesses through one pointer may be and share a site, and two at constant addresses. Further
+/// apart, they are likely to be in different buffers.
+const NEAR_POINTER: i64 = 4096;
+const NEAR_CONSTANT: i64 = 64;
+
+/// A site that has been passed in this segment.
+#[derive(Clone, Copy)]
+pub(super) struct Guard<'a> {
+    node: Option<NodeId>,
+    /// Its index in the region.
+    site: usize,
+    /// The host address of its first access.
+    host: Value<'a>,
+}
+
+/// A load that waits if its site is in flash.
+pub(super) struct FlashLoad<'a> {
+    /// The instruction's index in the segment.
+    step: usize,
+    /// All ones if it does wait.
+    mask: Value<'a>,
+    operand: Operand,
+}
+
+impl<'a> Lifter<'_, 'a> {
+    /// The guard that can also serve this access, and the access's distance from its first.
+    fn guard_for(&self, address: Word, alignment: u64) -> Option<(Guard<'a>, i64)> {
+        let near = if address.node.is_some() { NEAR_POINTER } else { NEAR_CONSTANT };
+        self.guards.iter().filter(|guard| guard.node == address.node && !self.is_cautious).find_map(|guard| {
+            let site = &self.region.sites[guard.site];
+            let distance = address.offset.checked_sub(site.offset)?;
+            let is_aligned = alignment <= site.alignment && distance % alignment as i64 == 0;
+            (is_aligned && (-near..=near).contains(&distance)).then_some((*guard, distance))
+        })
+    }
+
+    pub fn needs_new_guard(&mut self, instruction: &Instruction) -> bool {
+        let Some(operand) = instruction.op.operand() else { return false };
+        if self.literal(instruction, &operand).is_some() {
+            return false;
+        }
+        let address = self.sum(operand.address);
+        let alignment = self.region.setting.machine.required_alignment(&operand);
+        instruction.it_state != 0 || self.guard_for(address, alignment).is_none()
+    }
+
+    /// The bytes of a literal that cannot change without this translation being dropped.
+    fn literal(&self, instruction: &Instruction, operand: &Operand) -> Option<u64> {
+        let machine = self.region.setting.machine;
+        if !instruction.loads_literal(self.target) || operand.address.registers() != 0 || operand.bytes() > 8 {
+            return None;
+        }
+        let start = operand.address.constant as u64;
+        let range = start..start + operand.bytes();
+        let is_fixed = machine.permissions.allow_all(range.clone(), AccessKind::Read)
+            && !machine.permissions.allow_any(range.clone(), AccessKind::Write)
+            && !machine.watchpoints.iter().any(|(watched, _)| overlap(watched, &range))
+            && start.is_multiple_of(machine.required_alignment(operand));
+        let mut bytes = [0; 8];
+        machine.memory.read(start, &mut bytes[..operand.bytes() as usize]).ok()?;
+        is_fixed.then(|| u64::from_le_bytes(bytes))
+    }
+
+    /// Checks an instruction's access, and gives a host address and an offset from it where that starts.
+    fn reach(&mut self, instruction: &Instruction, operand: &Operand) -> (Value<'a>, i32) {
+        let address = self.sum(operand.address);
+        let (alignment, bytes) = (self.region.setting.machine.required_alignment(operand), operand.bytes() as i64);
+        let shared = if self.predicate.is_none() { self.guard_for(address, alignment) } else { None };
+        let (guard, distance) = shared.unwrap_or_else(|| (self.new_guard(address, alignment), 0));
+        let site = &mut self.region.sites[guard.site];
+        site.extent = site.extent.start.min(distance)..site.extent.end.max(distance + bytes);
+        site.is_write |= !operand.is_load;
+        site.is_merged |= shared.is_some();
+        if operand.is_load && self.region.setting.flash.is_some() && !instruction.loads_literal(self.target) {
+            let mask = self.builder.get(I64, site.slots.plus(site::WAITS));
+            let mask = self.predicate.map_or(mask, |predicate| predicate.select(mask, 0));
+            self.flash_loads.push(FlashLoad { step: self.steps.len() - 1, mask, operand: *operand });
+        }
+        (guard.host, distance as i32)
+    }
+
+    fn new_guard(&mut self, address: Word, alignment: u64) -> Guard<'a> {
+        assert!(!self.has_stored, "a segment cannot be undone after a store");
+        let (builder, slots, index) = (self.builder, self.region.frame.allocate(site::SLOTS), self.region.sites.len());
+        let (segment, offset) = (self.number, address.offset);
+        self.region.sites.push(Site {
+            slots,
+            segment,
+            offset,
+            extent: 0..0,
+            alignment,
+            is_write: false,
+            is_merged: false,
+        });
+
+        let value = self.words.integer(Word { offset: 0, ..address });
+        let distance = value - builder.get(address.ty, slots.plus(site::BIAS));
+        let units = if alignment > 1 { distance.rotr(i64::from(alignment.ilog2())) } else { distance };
+        let misses = units.compare(IntCC::UnsignedGreaterThanOrEqual, builder.get(address.ty, slots.plus(site::COUNT)));
+        let miss = Leaving::Miss { site: self.region.setting.first_site + index };
+        let exit = self.region.leaving(self.counters, miss, Some(value));
+        builder.jump_if(self.predicate.map_or(misses, |predicate| predicate & misses), (exit, &[]));
+        let host = distance.unsigned(I64) + builder.get(I64, slots.plus(site::HOST));
+
+        let mut guard = Guard { node: address.node, site: index, host };
+        match self.predicate {
+            Some(predicate) => guard.host = predicate.select(host, builder.frame() + i64::from(frame::SINK.0)),
+            None => self.guards.push(guard),
+        }
+        guard
+    }
+
+    /// Each unit that a load reads, extended to `ty`.
+    fn load(&mut self, instruction: &Instruction, operand: &Operand, ty: Type, is_signed: bool) -> Vec<Word> {
+        let (unit, units) = (operand.unit, 0..operand.units);
+        if let Some(bytes) = self.literal(instruction, operand) {
+            let start = operand.address.constant as u64;
+            self.region.literals.push(start..start + operand.bytes());
+            let unused_bits = 64 - 8 * unit;
+            let on_top = units.map(|index| bytes >> (8 * unit * index) << unused_bits);
+            let extend = |bits: u64| if is_signed { bits as i64 >> unused_bits } else { (bits >> unused_bits) as i64 };
+            return on_top.map(|bits| Word::constant(ty, extend(bits))).collect();
+        }
+        let (host, offset) = self.reach(instruction, operand);
+        units.map(|index| self.words.in_memory(ty, host, offset + i32::from(unit * index), unit, is_signed)).collect()
+    }
+
+    pub fn table_entry(&mut self, instruction: &Instruction) -> Word {
+        let operand = instruction.op.operand().expect("a table branch has an operand");
+        self.load(instruction, &operand, I32, false)[0]
+    }
+
+    /// Gives the word for Arm's program counter, if it loads that.
+    pub fn transfer(&mut self, instruction: &Instruction, transfer: &Transfer) -> Option<Word> {
+        if instruction.uses_fpu() {
+            self.float_checks.require(FloatUse::Moves);
+        }
+        if !transfer.is_load {
+            self.store(instruction, transfer);
+            return None;
+        }
+        let (ty, is_signed) = match transfer.moved {
+            Moved::One { is_signed, .. } => (self.words.ty, is_signed),
+            Moved::Float(_, Precision::Double) => (I64, false),
+            _ => (I32, false),
+        };
+        let loaded = self.load(instruction, &transfer.operand(), ty, is_signed);
+        self.write_back_base(transfer);
+        let mut target = None;
+        match transfer.moved {
+            Moved::Words { first, .. } => {
+                for (index, word) in (first..).zip(loaded) {
+                    self.set(Cell::Float(index), word);
+                }
+            }
+            Moved::Float(index, Precision::Single) => self.set_boxed(index, loaded[0], Word::constant(I32, -1)),
+            Moved::Float(index, Precision::Double) => self.set_float(index, loaded[0]),
+            general => {
+                for (register, word) in general.general_registers().into_iter().zip(loaded) {
+                    if register == PC && self.target.arch() == Arch::Arm {
+                        target = Some(word);
+                    } else {
+                        self.set_register(register, word);
+                    }
+                }
+            }
+        }
+        target
+    }
+
+    fn write_back_base(&mut self, transfer: &Transfer) {
+        if let Some((base, step)) = transfer.write_back {
+            let moved = self.register(base).plus(step);
+            self.set_register(base, moved);
+        }
+    }
+
+    fn store(&mut self, instruction: &Instruction, transfer: &Transfer) {
+        let operand = transfer.operand();
+        let (host, offset) = self.reach(instruction, &operand);
+        let words: Vec<_> = match transfer.moved {
+            Moved::Words { first, count } => {
+                (first..first + count).map(|index| self.words.get(Cell::Float(index))).collect()
+            }
+            Moved::Float(index, precision) => vec![self.float_word(index, precision)],
+            general => general.general_registers().into_iter().map(|register| self.register(register)).collect(),
+        };
+        // A new stack pointer may need a check, which must come first.
+        self.write_back_base(transfer);
+        self.settle_checks();
+        self.words.before_store(self.flags.operands().into_iter().chain(words.iter().copied()));
+        self.has_stored = true;
+        let ty = Type::int_with_byte_size(operand.unit.into()).expect("a store is of 1, 2, 4 or 8 bytes");
+        for (word, offset) in words.into_iter().zip((offset..).step_by(operand.unit.into())) {
+            let value = if word.ty == ty { self.words.any_form(word) } else { self.words.integer(word).unsigned(ty) };
+            host.store(offset, value);
+        }
+    }
+
+    /// Does for each load of the segment what [`Machine::wait_for_flash`](crate::machine::Machine::wait_for_flash) would,
+    /// and gives the new cycle count.
+    pub fn charge_flash_waits(&mut self, mut cycles: Value<'a>) -> Value<'a> {
+        let (builder, loads) = (self.builder, std::mem::take(&mut self.flash_loads));
+        let Some(timing) = self.region.setting.flash.filter(|_| !loads.is_empty()) else { return cycles };
+        // Most segments load only from RAM, and skip all this.
+        let (charging, done) = (builder.new_block(&[]), builder.new_block(&[I64]));
+        let waits = loads.iter().map(|load| load.mask).reduce(|any, mask| any | mask).expect("there are loads");
+        builder.branch(waits, (charging, &[]), (done, &[cycles]));
+        builder.switch_to(charging);
+        let mut stream = builder.get(I64, frame::FLASH_STREAM);
+        for FlashLoad { step, mask, operand } in loads {
+            let misses = match timing.line_bytes {
+                None => mask & i64::from(operand.units),
+                Some(line) => {
+                    let streamed = stream + operand.bytes() as i64;
+                    stream = mask.select(streamed & i64::from(line - 1), stream);
+                    mask & (streamed >> i64::from(line.ilog2()))
+                }
+            };
+            let (wait, counter) = (misses * i64::from(timing.wait_states), self.region.frame.allocate(1));
+            builder.increase(counter, wait);
+            self.steps[step].flash_waits = Some(counter);
+            cycles = cycles + wait;
+        }
+        builder.set(frame::FLASH_STREAM, stream);
+        builder.jump((done, &[cycles]));
+        builder.switch_to(done);
+        let [cycles] = builder.parameters();
+        cycles
+    }
+}

@@ -1,0 +1,271 @@
+//! The native tier: hot guest code, translated to host code by Cranelift.
+//!
+//! A *region* is the code that is translated at once, as one host function. It is cut into *segments*: straight code
+//! that runs whole or not at all. A segment makes all its checks before its first store, and changes registers and
+//! counts only at its end. So whenever a check fails, the machine is exactly as it was at the segment's start, and
+//! Unicorn can run those instructions and decide what they do. Host code itself never reports a fault.
+//!
+//! Each load and store is checked, to the byte, against a range that is cached at its [`Site`]. That is also what keeps
+//! guest code away from the host's memory.
+
+mod frame;
+mod host;
+mod lift;
+mod plan;
+mod site;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+
+use self::frame::Frame;
+use self::host::{Code, Compiler};
+use self::lift::{Leaving, Segment};
+use self::plan::Plan;
+use self::site::Site;
+use super::history::{History, Threshold};
+use super::{Engine, Exit, HandOver};
+use crate::machine::{FlashTiming, Machine, Profile, overlap};
+use crate::{Counts, DeviceError};
+
+/// Past this many segments, dead ones included, all translations are dropped. It bounds the host's memory.
+const MAX_SEGMENTS: usize = 200_000;
+const MAX_REGIONS: usize = 10_000;
+/// A segment's shortcuts are dropped once they have failed this often.
+const PATIENCE_WITH_SHORTCUTS: u32 = 64;
+
+struct Region {
+    code: Code,
+    segments: Range<usize>,
+    /// The guest bytes that it was made from.
+    sources: Vec<Range<u64>>,
+}
+
+pub(super) struct Native {
+    /// Made when it is first needed, since most short runs never translate.
+    compiler: Option<Compiler>,
+    frame: Frame,
+    /// By the index of their first segments.
+    regions: BTreeMap<usize, Region>,
+    segments: Vec<Segment>,
+    sites: Vec<Site>,
+    /// The segment that starts at each address, outside any IT block.
+    entries: HashMap<u64, usize>,
+    /// The sites that hold a range, and the machine's epoch that those are right for.
+    filled_sites: Vec<usize>,
+    access_epoch: u64,
+    /// The wait states that host code charges. Loads from flash with any others are left to Unicorn.
+    flash: Option<FlashTiming>,
+    /// The instructions that are translated with no shortcuts, and how often each other segment's have failed.
+    cautious: BTreeSet<u64>,
+    failed_shortcuts: HashMap<usize, u32>,
+    /// The segment whose shortcuts failed last.
+    last_to_fail: usize,
+    /// The addresses where translation has failed. It is not tried there again.
+    failed: BTreeSet<u64>,
+    has_run: bool,
+}
+
+impl Native {
+    pub fn new(machine: &Machine) -> Self {
+        let mut timings = machine.board.memory().iter().filter_map(FlashTiming::of);
+        Self::empty(timings.find(|timing| timing.line_bytes.is_none_or(u32::is_power_of_two)))
+    }
+
+    fn empty(flash: Option<FlashTiming>) -> Self {
+        Self {
+            compiler: None,
+            frame: Frame::default(),
+            regions: BTreeMap::new(),
+            segments: Vec::new(),
+            sites: Vec::new(),
+            entries: HashMap::new(),
+            filled_sites: Vec::new(),
+            access_epoch: 0,
+            flash,
+            cautious: BTreeSet::new(),
+            failed_shortcuts: HashMap::new(),
+            last_to_fail: 0,
+            failed: BTreeSet::new(),
+            has_run: false,
+        }
+    }
+
+    /// Whether there is host code for the machine's next instruction.
+    pub fn has_code(&self, machine: &Machine) -> bool {
+        self.entries.contains_key(&machine.registers.pc) && plan::may_enter(machine)
+    }
+
+    /// Whether there could be.
+    pub fn can_translate(&self, machine: &Machine) -> bool {
+        let pc = machine.registers.pc;
+        plan::may_enter(machine) && !self.failed.contains(&pc) && plan::may_translate(machine, &machine.decode(pc, 0))
+    }
+
+    /// Translates a region from the program counter, and gives the addresses where it can be entered.
+    pub fn translate(&mut self, machine: &mut Machine, history: &dyn History, threshold: Threshold) -> Vec<u64> {
+        if !self.can_translate(machine) {
+            return Vec::new();
+        }
+        if self.segments.len() > MAX_SEGMENTS || self.regions.len() > MAX_REGIONS {
+            self.forget_code(&(0..u64::MAX), &mut machine.profile);
+        }
+        let plan = Plan::discover(machine, history, threshold, &|address| self.entries.contains_key(&address));
+        let (first_segment, first_site) = (self.segments.len(), self.sites.len());
+        let setting = lift::Setting { machine, flash: self.flash, cautious: &self.cautious, first_segment, first_site };
+        let lifted = lift::region(&plan, &setting, &mut self.frame);
+        if self.compiler.is_none() {
+            self.compiler = Compiler::new();
+        }
+        // A host that cannot run this code leaves it to Unicorn.
+        let Some(code) = self.compiler.as_mut().and_then(|compiler| compiler.compile(lifted.function)) else {
+            self.failed.extend(plan.blocks.keys().map(|start| start.address));
+            return Vec::new();
+        };
+        self.segments.extend(lifted.segments);
+        self.sites.extend(lifted.sites);
+        let segments = first_segment..self.segments.len();
+        let mut entries = Vec::new();
+        for index in segments.clone().filter(|index| self.segments[*index].start.it_state == 0) {
+            entries.push(self.segments[index].start.address);
+            self.entries.insert(self.segments[index].start.address, index);
+        }
+        let sources: Vec<_> = plan.sources().chain(lifted.literals).collect();
+        for source in &sources {
+            machine.note_translated(source.clone());
+        }
+        self.regions.insert(first_segment, Region { code, segments, sources });
+        entries
+    }
+
+    /// Forgets the region whose shortcuts have just failed too often, so that it is translated again without them.
+    pub fn drop_shortcuts(&mut self, machine: &mut Machine) {
+        let segment = &self.segments[self.last_to_fail];
+        self.cautious.extend(segment.steps.iter().map(|step| step.address));
+        let region = self.region_of(self.last_to_fail).segments.start;
+        self.forget_regions(&[region], &mut machine.profile);
+    }
+
+    fn region_of(&self, segment: usize) -> &Region {
+        self.regions.range(..=segment).next_back().expect("a live segment has a region").1
+    }
+
+    fn regions_depending_on(&self, range: &Range<u64>) -> impl Iterator<Item = &Region> {
+        self.regions.values().filter(|region| region.sources.iter().any(|source| overlap(source, range)))
+    }
+
+    /// The addresses that would lose their host code if these bytes changed.
+    pub fn entries_depending_on(&self, range: &Range<u64>) -> Vec<u64> {
+        let segments = self.regions_depending_on(range).flat_map(|region| &self.segments[region.segments.clone()]);
+        segments.map(|segment| segment.start.address).collect()
+    }
+
+    fn forget_regions(&mut self, firsts: &[usize], profile: &mut Profile) {
+        if firsts.is_empty() {
+            return;
+        }
+        self.hand_in_profile(profile);
+        self.frame.unlink_all();
+        for region in firsts.iter().filter_map(|first| self.regions.remove(first)) {
+            self.entries.retain(|_, segment| !region.segments.contains(segment));
+        }
+        if self.regions.is_empty() {
+            let (compiler, cautious) = (self.compiler.take(), std::mem::take(&mut self.cautious));
+            *self = Self { compiler, cautious, ..Self::empty(self.flash) };
+        }
+    }
+
+    /// Runs host code from a segment until it leaves for a cause that needs Unicorn, and sets the program counter.
+    fn dispatch(&mut self, machine: &mut Machine, mut segment: usize) -> HandOver {
+        let (start, cause) = loop {
+            let (Some(compiler), region) = (&self.compiler, self.region_of(segment)) else {
+                unreachable!("a region was compiled")
+            };
+            let (entry, index) = (region.code.address(), segment - region.segments.start);
+            match Leaving::decode(compiler.enter(&mut self.frame, entry, index)) {
+                Leaving::Unlinked { it_state } => {
+                    let start = plan::Position { address: self.frame.operand(), it_state };
+                    match self.entries.get(&start.address).filter(|_| it_state == 0) {
+                        Some(&next) => segment = next,
+                        None => break (start, HandOver::Untranslated),
+                    }
+                    let region = self.region_of(segment);
+                    let (entry, index) = (region.code.address(), segment - region.segments.start);
+                    self.frame.link(start.address, entry, index);
+                }
+                Leaving::Miss { site: index } => {
+                    let site = &self.sites[index];
+                    segment = site.segment;
+                    if !site.refill(machine, self.flash, &mut self.frame, || self.filled_sites.push(index)) {
+                        let cause =
+                            if site.is_merged { self.note_failed_shortcut(segment) } else { HandOver::Doubtful };
+                        break (self.segments[segment].start, cause);
+                    }
+                }
+                Leaving::Doubt { segment } => break (self.segments[segment].start, HandOver::Doubtful),
+                Leaving::FailedShortcut { segment } => {
+                    break (self.segments[segment].start, self.note_failed_shortcut(segment));
+                }
+                Leaving::NearLimit { segment } => break (self.segments[segment].start, HandOver::NearLimit),
+            }
+        };
+        machine.registers.jump(machine.target, start.address, start.it_state);
+        cause
+    }
+
+    fn note_failed_shortcut(&mut self, segment: usize) -> HandOver {
+        self.last_to_fail = segment;
+        let failures = self.failed_shortcuts.entry(segment).or_default();
+        *failures += 1;
+        if *failures < PATIENCE_WITH_SHORTCUTS { HandOver::Doubtful } else { HandOver::TooOptimistic }
+    }
+}
+
+impl Engine for Native {
+    fn run(&mut self, machine: &mut Machine) -> Result<Exit, DeviceError> {
+        let Some(&segment) = self.entries.get(&machine.registers.pc) else {
+            return Ok(Exit::HandOver(HandOver::Untranslated));
+        };
+        if !Frame::can_hold(machine) {
+            return Ok(Exit::HandOver(HandOver::Doubtful));
+        }
+        if self.access_epoch != machine.access_epoch {
+            self.access_epoch = machine.access_epoch;
+            for site in self.filled_sites.drain(..) {
+                self.sites[site].empty(&mut self.frame);
+            }
+        }
+        self.has_run = true;
+        self.frame.copy_in(machine);
+        let cause = self.dispatch(machine, segment);
+        self.frame.copy_out(machine);
+        Ok(Exit::HandOver(cause))
+    }
+
+    fn forget_code(&mut self, range: &Range<u64>, profile: &mut Profile) {
+        let stale: Vec<_> = self.regions_depending_on(range).map(|region| region.segments.start).collect();
+        self.forget_regions(&stale, profile);
+        self.cautious.retain(|address| !range.contains(address));
+        self.failed.retain(|address| !range.contains(address));
+    }
+
+    fn hand_in_profile(&mut self, profile: &mut Profile) {
+        if !std::mem::take(&mut self.has_run) {
+            return;
+        }
+        for segment in self.regions.values().flat_map(|region| &self.segments[region.segments.clone()]) {
+            let runs = self.frame.take(segment.runs);
+            if runs == 0 {
+                continue;
+            }
+            let taken = segment.branch.map_or(0, |branch| {
+                let surprises = self.frame.take(branch.surprises);
+                if branch.expects_taken { runs - surprises } else { surprises }
+            });
+            for step in &segment.steps {
+                let waits = step.flash_waits.map_or(0, |slot| self.frame.take(slot));
+                let cycles = runs * u64::from(step.price.cycles) + taken * u64::from(step.price.if_taken) + waits;
+                *profile.entry(step.address).or_default() += Counts { instructions: runs, cycles };
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! What can be known of a block before it runs, so that running it needs one hook.
+//!
+//! A hook on each instruction would halve the speed. So the checks on alignment and on the stack's depth are traced
+//! back to the registers at the block's start. Only what cannot be traced gets a probe of its own.
+
+use std::ops::Range;
+
+use super::errata;
+use crate::isa::{Instruction, Op, StackMove, Sum, System};
+use crate::machine::{Machine, Price};
+use crate::{Arch, Counts, Target};
+
+/// Three sets of registers, 32 bits each: those that are multiples of 2, of 4 and of 8.
+pub(super) type Aligned = u128;
+
+/// An instruction that moves the stack pointer by a constant, and where that leaves it from the block's start.
+pub(super) struct StackStep {
+    pub address: u64,
+    pub offset: i64,
+}
+
+#[derive(Default)]
+pub(super) struct Analysis {
+    /// Of one pass that takes no conditional branch.
+    pub counts: Counts,
+    /// The instructions from here to the end of the straight run, for all of which the limit must have room.
+    pub room_needed: u64,
+    /// If these registers are aligned at the start, so is every access that has no probe.
+    pub needs_aligned: Aligned,
+    /// The registers that stay aligned, if they were.
+    pub keeps_aligned: Aligned,
+    pub uses_fpu: bool,
+    /// The moves of the stack pointer up to the first that constants do not tell, and how far they go each way.
+    pub stack_steps: Vec<StackStep>,
+    pub stack_drop: u64,
+    pub stack_rise: u64,
+    /// The first move that they do not tell. The stack pointer must be read again after the block.
+    pub first_computed_stack: Option<u64>,
+    pub instructions: Vec<Instruction>,
+    pub prices: Vec<Price>,
+    /// The instructions that must be checked as they run.
+    pub probes: Vec<u64>,
+    /// Those of them that Unicorn gets wrong for some operands.
+    pub errata: Vec<u64>,
+    /// The end of the code that all this depends on. It lies past the block if that ends in mid-run.
+    pub read_until: u64,
+}
+
+impl Analysis {
+    pub fn new(machine: &Machine, block: Range<u64>, it_state: u8) -> Self {
+        let mut analysis = Self::default();
+        analysis.decode(machine, block, it_state);
+        let target = machine.target;
+        let mut flags_are_read = None;
+        for instruction in &analysis.instructions {
+            let is_erratum = errata::affects(&instruction.op, target, || {
+                *flags_are_read.get_or_insert_with(|| errata::code_near_reads_flags(machine, instruction.address))
+            });
+            if is_erratum {
+                analysis.errata.push(instruction.address);
+            }
+            let is_ours = matches!(
+                instruction.op,
+                Op::System(
+                    System::Counter(_)
+                        | System::StackLimit { .. }
+                        | System::Undefined
+                        | System::SendEvent
+                        | System::WaitForInterrupt
+                )
+            );
+            if is_erratum || is_ours || instruction.missing_extension(target).is_some() || !machine.may_run(instruction)
+            {
+                analysis.probes.push(instruction.address);
+            }
+            analysis.uses_fpu |= instruction.uses_fpu();
+        }
+        analysis.trace_stack(target);
+        // Unicorn checks Armv6-M's alignment itself.
+        if !target.is_armv6m() {
+            analysis.trace_alignment(machine);
+        }
+        analysis
+    }
+
+    /// Decodes and prices the block, and looks on to the end of its run.
+    fn decode(&mut self, machine: &Machine, block: Range<u64>, it_state: u8) {
+        let mut instruction = machine.decode(block.start, it_state);
+        loop {
+            let is_last = instruction.end() >= block.end && instruction.ends_run(machine.target);
+            // A trap is not counted, so code that returns at exactly the limit is within it.
+            self.room_needed += u64::from(!instruction.is_trap());
+            let may_pair = instruction.branch.is_none() && !instruction.is_trap();
+            let next = (may_pair || !is_last).then(|| machine.decode_after(&instruction));
+            if instruction.address < block.end {
+                let price = machine.price(&instruction, next.as_ref());
+                self.counts += Counts { instructions: 1, cycles: price.cycles.into() };
+                self.prices.push(price);
+                self.instructions.push(instruction);
+            }
+            self.read_until = next.unwrap_or(instruction).end();
+            match next {
+                Some(next) if !is_last => instruction = next,
+                _ => return,
+            }
+        }
+    }
+
+    fn trace_stack(&mut self, target: Target) {
+        let (mut offset, mut is_half_set) = (0, false);
+        for instruction in &self.instructions {
+            let step = instruction.stack_move(target);
+            match (step, self.first_computed_stack) {
+                (None, _) => {}
+                (Some(StackMove::By(bytes)), None) if instruction.it_state == 0 => {
+                    offset += bytes;
+                    self.stack_steps.push(StackStep { address: instruction.address, offset });
+                    self.stack_drop = self.stack_drop.max(offset.min(0).unsigned_abs());
+                    self.stack_rise = self.stack_rise.max(offset.max(0).unsigned_abs());
+                }
+                (Some(step), None) => {
+                    self.first_computed_stack = Some(instruction.address);
+                    if matches!(step, StackMove::By(..0)) {
+                        self.probes.push(instruction.address);
+                    }
+                }
+                (Some(StackMove::By(_)), Some(_)) if is_half_set => {}
+                // A frame that constants do not give may be gone again by the block's end.
+                (Some(_), Some(_)) => self.probes.push(instruction.address),
+            }
+            is_half_set = instruction.half_sets_stack(target);
+        }
+    }
+
+    fn trace_alignment(&mut self, machine: &Machine) {
+        let target = machine.target;
+        // Arm's stack pointer is always word-aligned.
+        let always: u32 = if target.arch() == Arch::Arm { 1 << target.stack_pointer() } else { 0 };
+        for power in 1..=3 {
+            let shift = 32 * (power - 1);
+            // For each register, those that make it aligned now if they were at the block's start.
+            let mut sources: [Option<u32>; 32] = std::array::from_fn(|register| Some(1 << register));
+            let sources_of = |sum: &Sum, sources: &[Option<u32>; 32]| {
+                let mut terms =
+                    sum.terms().filter(|&(register, by)| u32::from(by) < power && always >> register & 1 == 0);
+                let constant = (sum.constant.trailing_zeros() >= power).then_some(0)?;
+                terms.try_fold(constant, |all, (register, _)| Some(all | sources[usize::from(register)]?))
+            };
+            for instruction in &self.instructions {
+                if let Some(operand) = instruction.op.operand()
+                    && machine.required_alignment(&operand) == 1 << power
+                {
+                    match sources_of(&operand.address, &sources) {
+                        Some(registers) => self.needs_aligned |= Aligned::from(registers) << shift,
+                        None => self.probes.push(instruction.address),
+                    }
+                }
+                let set = instruction.op.sets().map(|(register, sum)| {
+                    let if_skipped = if instruction.it_state == 0 { Some(0) } else { sources[usize::from(register)] };
+                    (register, sources_of(&sum, &sources).zip(if_skipped).map(|(run, skipped)| run | skipped))
+                });
+                let mut written = instruction.writes;
+                while written != 0 {
+                    let register = written.trailing_zeros() as u8;
+                    sources[usize::from(register)] = set.filter(|set| set.0 == register).and_then(|set| set.1);
+                    written &= written - 1;
+                }
+            }
+            for (register, sources) in (0..).zip(sources) {
+                if sources.is_some_and(|sources| sources & !(1 << register) == 0) {
+                    self.keeps_aligned |= 1 << (shift + register);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! The checks on blocks and instructions: the limit, the instruction set, alignment and the stack.
+
+use super::analysis::{Aligned, Analysis};
+use super::binding::{Hooks, Route};
+use super::blocks::Key;
+use super::cpu::Cpu;
+use super::errata;
+use super::hooks::{Reason, Running, StackUndo};
+use crate::engine::{Exit, HandOver};
+use crate::isa::{Instruction, Op, StackMove, System};
+use crate::{Access, AccessKind, Arch, CpuFault, FaultKind, Stop};
+
+impl Hooks for Running<'_> {
+    fn block(&mut self, cpu: &Cpu, address: u64, bytes: u32) {
+        if self.tracker.halt.is_some() {
+            return cpu.stop();
+        }
+        self.machine.core.counts.cycles += self.tracker.blocks.finish(address);
+        if let Some(range) = self.tracker.changed_code.take() {
+            return self.halt_between_blocks(cpu, Reason::Exit(Exit::CodeChanged(range)));
+        }
+        let it_state = if self.tracker.blocks.may_be_in_it_block { cpu.it_state() } else { 0 };
+        let key = Key { address, end: address.saturating_add(bytes.into()), it_state };
+        let index = self.tracker.blocks.lookup(key).unwrap_or_else(|| self.learn_block(cpu, key));
+        if let Err(reason) = self.start_block(cpu, index, address) {
+            self.halt_between_blocks(cpu, *reason);
+        }
+    }
+
+    fn probe(&mut self, cpu: &Cpu, address: u64) {
+        if self.tracker.halt.is_none()
+            && let Some(instruction) = self.tracker.blocks.find(address)
+            && let Some(reason) = self.check_instruction(cpu, &instruction)
+        {
+            self.halt_at(cpu, address, reason);
+        }
+    }
+
+    fn route(&mut self, cpu: &Cpu, page: u64, kind: AccessKind) -> Route {
+        if self.tracker.halt.is_some() { Route::Refused } else { self.route_page(cpu, page, kind) }
+    }
+
+    fn allow(&mut self, cpu: &Cpu, access: Access) -> bool {
+        self.tracker.halt.is_none() && self.check_access(cpu, access)
+    }
+
+    fn load(&mut self, cpu: &Cpu, address: u64, bytes: usize) -> u64 {
+        if self.tracker.halt.is_some() { 0 } else { self.checked_load(cpu, address, bytes) }
+    }
+
+    fn store(&mut self, cpu: &Cpu, address: u64, bytes: usize, value: u64) {
+        if self.tracker.halt.is_none() {
+            self.checked_store(cpu, address, bytes, value);
+        }
+    }
+}
+
+#[cold]
+fn exit<T>(exit: Exit) -> Result<T, Box<Reason>> {
+    Err(Box::new(Reason::Exit(exit)))
+}
+
+impl Running<'_> {
+    #[cold]
+    fn learn_block(&mut self, cpu: &Cpu, key: Key) -> usize {
+        let analysis = Analysis::new(self.machine, key.address..key.end, key.it_state);
+        if self.machine.note_translated(key.address..analysis.read_until) {
+            cpu.flush_tlb();
+        }
+        let patience = self.tracker.threshold.patience(analysis.instructions.len());
+        self.tracker.blocks.insert(key, analysis, patience)
+    }
+
+    /// Counts a block that is about to run, or gives what stands in its way.
+    #[inline(always)]
+    fn start_block(&mut self, cpu: &Cpu, index: usize, address: u64) -> Result<(), Box<Reason>> {
+        let (run, done) = (&self.machine.run, self.machine.core.counts.instructions);
+        if run.is_one_step && done > run.began_at {
+            return exit(Exit::Stop(Stop::Breakpoint));
+        }
+        if self.tracker.blocks.get(index).analysis.room_needed > self.machine.room() {
+            return exit(Exit::Stop(Stop::Limit));
+        }
+        if self.tracker.stack_is_unread
+            && let Some(fault) = self.read_stack(cpu, address)
+        {
+            return exit(Exit::Stop(Stop::Fault(fault)));
+        }
+        if self.tracker.blocks.get(index).patience <= 0
+            && self.tracker.offers_hot_blocks
+            && !self.tracker.keeps_next_block
+        {
+            return exit(Exit::HandOver(HandOver::Hot));
+        }
+
+        let stack_pointer = self.ask_for_probes(cpu, index);
+        let block = self.tracker.blocks.get(index);
+        if block.probed_in != Some(self.tracker.probes.generation) {
+            let missing: Vec<_> =
+                block.analysis.probes.iter().copied().filter(|at| !self.tracker.probes.has(*at)).collect();
+            if !missing.is_empty() {
+                return Err(Box::new(Reason::NeedsProbes(missing)));
+            }
+            block.probed_in = Some(self.tracker.probes.generation);
+        }
+
+        let (analysis, core) = (self.tracker.blocks.start(index), &mut self.machine.core);
+        core.counts += analysis.counts;
+        self.tracker.stack_undo = stack_pointer.map(|pointer| StackUndo { pointer, extent: core.stack.extent });
+        if let Some(pointer) = stack_pointer {
+            core.stack.record(pointer - analysis.stack_drop);
+            core.stack.record(pointer + analysis.stack_rise);
+        }
+        self.tracker.stack_is_unread = analysis.first_computed_stack.is_some();
+        self.tracker.aligned &= analysis.keeps_aligned;
+        self.tracker.keeps_next_block = false;
+        Ok(())
+    }
+
+    /// Has a block want a probe on each instruction that may stop it this time. Gives the stack pointer, if the block
+    /// moves that by constants and all is well with those.
+    #[inline(always)]
+    fn ask_for_probes(&mut self, cpu: &Cpu, index: usize) -> Option<u64> {
+        let is_misaligned = !self.read_alignment(cpu, index);
+        let (machine, target) = (&*self.machine, self.machine.target);
+        let block = self.tracker.blocks.get(index);
+        let analysis = &block.analysis;
+        let pointer = (!analysis.stack_steps.is_empty()).then(|| cpu.general(target.stack_pointer()));
+        let stack_fits = pointer.is_none_or(|pointer| {
+            let ends = [pointer.checked_sub(analysis.stack_drop), pointer.checked_add(analysis.stack_rise)];
+            ends.iter()
+                .all(|end| end.is_some_and(|end| end <= target.word_mask() && machine.core.stack.allows(target, end)))
+        });
+        let fpu_is_off = analysis.uses_fpu && target.arch() == Arch::Arm && !machine.core.system.fpu_is_enabled();
+        let has_breakpoint =
+            !machine.breakpoints.is_empty() && machine.breakpoints.range(block.range()).next().is_some();
+        if is_misaligned || !stack_fits || fpu_is_off || machine.run.is_one_step || has_breakpoint {
+            block.add_probes(|instruction| {
+                (is_misaligned && instruction.op.operand().is_some_and(|operand| operand.unit > 1))
+                    || (!stack_fits && instruction.stack_move(target).is_some())
+                    || (fpu_is_off && instruction.uses_fpu())
+                    || machine.run.is_one_step
+                    || machine.breakpoints.contains(&instruction.address)
+            });
+        }
+        if stack_fits { pointer } else { None }
+    }
+
+    /// Reads the registers that a block needs aligned, and says whether they all are.
+    #[inline(always)]
+    fn read_alignment(&mut self, cpu: &Cpu, index: usize) -> bool {
+        let (needed, aligned) = (self.tracker.blocks.get(index).analysis.needs_aligned, &mut self.tracker.aligned);
+        let mut unknown = needed & !*aligned;
+        while unknown != 0 {
+            let register = unknown.trailing_zeros() % 32;
+            let zeros = cpu.general(register as u8).trailing_zeros();
+            for power in 1..=3 {
+                let bit: Aligned = 1 << (32 * (power - 1) + register);
+                unknown &= !bit;
+                *aligned |= if zeros >= power { bit } else { 0 };
+            }
+        }
+        needed & !*aligned == 0
+    }
+
+    /// Records the stack pointer as it is now, or gives the fault at `pc` if it cannot be that.
+    pub fn read_stack(&mut self, cpu: &Cpu, pc: u64) -> Option<CpuFault> {
+        let (target, stack) = (self.machine.target, &mut self.machine.core.stack);
+        let pointer = cpu.general(target.stack_pointer());
+        self.tracker.stack_is_unread = false;
+        stack.is_on_process_stack = cpu.is_on_process_stack();
+        let fault = stack.fault(target, pc, pointer);
+        if fault.is_none() {
+            stack.record(pointer);
+        }
+        fault
+    }
+
+    /// Every check of one instruction that is about to run.
+    fn check_instruction(&mut self, cpu: &Cpu, instruction: &Instruction) -> Option<Reason> {
+        let pc = instruction.address;
+        if (self.machine.run.is_one_step || self.machine.breakpoints.contains(&pc)) && !self.is_first_of_run(pc) {
+            return Some(Reason::Exit(Exit::Stop(Stop::Breakpoint)));
+        }
+        if let Some(fault) = self.instruction_fault(cpu, instruction) {
+            return Some(Reason::fault(fault));
+        }
+        match instruction.op {
+            Op::System(System::SendEvent) => {
+                self.machine.core.system.event = true;
+                self.machine.has_sent_event = true;
+                None
+            }
+            Op::System(
+                System::Counter(_) | System::StackLimit { .. } | System::WaitForInterrupt | System::Undefined,
+            ) => Some(Reason::Exit(Exit::Emulate(*instruction))),
+            _ if self.tracker.blocks.running_analysis().errata.contains(&pc) => {
+                errata::correction(&instruction.op, cpu).map(|writes| Reason::Correct(*instruction, writes))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn instruction_fault(&mut self, cpu: &Cpu, instruction: &Instruction) -> Option<CpuFault> {
+        let (pc, target) = (instruction.address, self.machine.target);
+        let illegal = |message: String| Some(CpuFault::new(FaultKind::IllegalInstruction, pc, message));
+        if !self.machine.may_run(instruction) {
+            return Some(self.machine.refusal(pc, Access { kind: AccessKind::Fetch, address: pc, bytes: 2 }));
+        }
+        if let Some(extension) = instruction.missing_extension(target) {
+            return illegal(format!("this instruction needs {}, which a {target} lacks", extension.name()));
+        }
+        if instruction.uses_fpu() && target.arch() == Arch::Arm && !self.machine.core.system.fpu_is_enabled() {
+            return illegal("the FPU is off; start-up code must first enable CP10 and CP11 in CPACR".into());
+        }
+        if let Some(operand) = instruction.op.operand() {
+            let address = operand.reaches(target, |register| cpu.general(register));
+            let alignment = self.machine.required_alignment(&operand);
+            if !address.is_multiple_of(alignment) {
+                let kind = if operand.is_load { AccessKind::Read } else { AccessKind::Write };
+                let access = Access { kind, address, bytes: operand.bytes() };
+                let why = format!("which this instruction needs to be a multiple of {alignment} on this core");
+                return Some(CpuFault::of_access(FaultKind::UnalignedAccess, pc, access, &why));
+            }
+        }
+        self.stack_fault(cpu, instruction)
+    }
+
+    /// Checks the stack pointer before an instruction that moves it, and after, if a constant tells that.
+    fn stack_fault(&mut self, cpu: &Cpu, instruction: &Instruction) -> Option<CpuFault> {
+        let (pc, target) = (instruction.address, self.machine.target);
+        let step = instruction.stack_move(target)?;
+        let is_half_set = self.tracker.blocks.before(pc).is_some_and(|previous| previous.half_sets_stack(target));
+        // Start-up code replaces a stack pointer that meant nothing.
+        let is_meaningful =
+            !is_half_set && (matches!(step, StackMove::By(_)) || self.machine.core.stack.extent.is_some());
+        if is_meaningful {
+            if let Some(fault) = self.read_stack(cpu, pc) {
+                return Some(fault);
+            }
+            if let StackMove::By(bytes @ ..0) = step {
+                let after = cpu.general(target.stack_pointer()).saturating_add_signed(bytes);
+                if let Some(fault) = self.machine.core.stack.fault(target, pc, after) {
+                    return Some(fault);
+                }
+            }
+        }
+        self.tracker.stack_is_unread = true;
+        None
+    }
+}

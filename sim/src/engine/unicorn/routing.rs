@@ -1,0 +1,191 @@
+//! The checks on memory accesses. A page with one permission throughout goes straight to memory. Any other is checked
+//! access by access, to the byte.
+
+use std::ops::Range;
+
+use super::binding::Route;
+use super::cpu::Cpu;
+use super::hooks::{Reason, Running};
+use crate::engine::Exit;
+use crate::engine::history::CHECKED_ACCESS;
+use crate::isa::{Moved, Op, Transfer};
+use crate::machine::overlap;
+use crate::{Access, AccessKind, CpuFault, FaultKind, Stop};
+
+/// The widest single access, and so how far one can reach into the next page.
+const WIDEST: u64 = 8;
+/// What string functions see around a buffer. It is not 0, so that a missing terminator is still found out.
+const PADDING: u8 = 0xa5;
+
+impl Running<'_> {
+    pub fn route_page(&mut self, cpu: &Cpu, address: u64, kind: AccessKind) -> Route {
+        let page = self.machine.page_of(address);
+        let (is_private, may_write) = self.share_page(&page, kind);
+        let machine = &mut *self.machine;
+        let (permissions, next) = (&machine.permissions, machine.page_of(page.end));
+        let reach = page.start..page.end.saturating_add(WIDEST);
+        let waits =
+            machine.board.memory().iter().any(|region| region.wait_states > 0 && overlap(&region.range(), &page));
+        // Unicorn does not report a load that crosses in from a direct page. So this page is checked too, unless
+        // every such load is right or every one is wrong.
+        let read = is_private
+            && !waits
+            && !machine.watchpoints.iter().any(|(range, _)| overlap(range, &reach))
+            && (permissions.allow_all(reach, AccessKind::Read)
+                || permissions.allow_all(page.clone(), AccessKind::Read)
+                    && !permissions.allow_any(next, AccessKind::Read));
+        let execute = permissions.allow_any(page.clone(), AccessKind::Fetch);
+        let write = read
+            && may_write
+            && permissions.allow_all(page.clone(), AccessKind::Write)
+            && !machine.translated.overlaps(&page);
+        match kind {
+            AccessKind::Fetch if execute => Route::Direct { read, write: false, execute },
+            AccessKind::Fetch => {
+                // The block before has ended, unless this is its last instruction reaching into a new page.
+                let pc = cpu.pc();
+                let access = Access { kind, address: if page.contains(&pc) { pc } else { page.start }, bytes: 2 };
+                machine.core.counts.cycles += self.tracker.blocks.finish(pc);
+                let fault = machine.refusal(pc, access);
+                self.halt_between_blocks(cpu, Reason::fault(fault));
+                Route::Refused
+            }
+            _ if write => {
+                machine.memory.mark_written(page.start, 1);
+                Route::Direct { read, write, execute: false }
+            }
+            AccessKind::Read if read => Route::Direct { read, write, execute },
+            _ => Route::Checked,
+        }
+    }
+
+    /// Shows the race detector a use of a page, and says whether the loads and the stores that follow may go unseen.
+    fn share_page(&mut self, page: &Range<u64>, kind: AccessKind) -> (bool, bool) {
+        let machine = &mut *self.machine;
+        let Some(races) = &machine.races else { return (true, true) };
+        let is_writable = |page: Range<u64>| machine.permissions.allow_any(page, AccessKind::Write);
+        let may_cross_unseen = machine.board.allows_unaligned_access()
+            && is_writable(machine.page_of(page.end))
+            && races.follows(page.end);
+        if !is_writable(page.clone()) {
+            return (!may_cross_unseen, false);
+        }
+        let is_write = kind == AccessKind::Write;
+        let is_direct = kind != AccessKind::Fetch && machine.claim_pages(page, is_write).is_some() && !may_cross_unseen;
+        (is_direct, is_direct && is_write)
+    }
+
+    pub fn check_access(&mut self, cpu: &Cpu, access: Access) -> bool {
+        self.tracker.blocks.spend(CHECKED_ACCESS);
+        if !self.machine.allows(|| cpu.pc(), access) {
+            self.refuse(cpu, access);
+            return false;
+        }
+        if !self.machine.watchpoints.is_empty()
+            && let Some(watched) = self.watched(cpu, access)
+            && !self.is_first_of_run(cpu.pc())
+        {
+            self.halt_at(cpu, cpu.pc(), Reason::Exit(Exit::Stop(Stop::Watchpoint(watched))));
+            return false;
+        }
+        if self.machine.races.is_some()
+            && let Some(fault) = self.race(cpu, access)
+        {
+            self.halt_at(cpu, fault.pc, Reason::fault(fault));
+            return false;
+        }
+        self.tracker.allowed = access.address / WIDEST * WIDEST..access.range().end.next_multiple_of(WIDEST);
+        self.wait_for_flash(cpu, access);
+        true
+    }
+
+    fn race(&mut self, cpu: &Cpu, access: Access) -> Option<CpuFault> {
+        let (blocks, counts) = (&self.tracker.blocks, self.machine.core.counts);
+        self.machine.share_access(access, || {
+            let instruction = blocks.find(cpu.pc()).expect("only an instruction of the running block makes an access");
+            (instruction, (counts - blocks.remaining_from(instruction.address)).instructions)
+        })
+    }
+
+    /// A literal's wait is part of its instruction's price.
+    fn wait_for_flash(&mut self, cpu: &Cpu, access: Access) {
+        if access.kind == AccessKind::Read
+            && let Some(timing) = self.machine.flash_timing(access.address)
+            && let Some(instruction) = self.tracker.blocks.find(cpu.pc())
+            && let Some(operand) = instruction.op.operand().filter(|operand| operand.is_load)
+            && !instruction.loads_literal(self.machine.target)
+        {
+            let registers = access.bytes.div_ceil(operand.unit.into());
+            self.machine.wait_for_flash(instruction.address, timing, access.bytes, registers);
+        }
+    }
+
+    /// The access that a watchpoint stops at: this one, or the second word of an `LDRD`. The first word may replace
+    /// the base register, and then the instruction could not be run again.
+    fn watched(&self, cpu: &Cpu, access: Access) -> Option<Access> {
+        let starts_a_pair = match self.tracker.blocks.find(cpu.pc()).map(|instruction| instruction.op) {
+            Some(Op::Transfer(transfer @ Transfer { is_load: true, moved: Moved::Pair(..), .. })) => {
+                transfer.operand().reaches(self.machine.target, |register| cpu.general(register)) == access.address
+            }
+            _ => false,
+        };
+        let second = starts_a_pair.then(|| Access { address: access.address + 4, ..access });
+        [access].into_iter().chain(second).find(|access| {
+            let mut watchpoints = self.machine.watchpoints.iter();
+            watchpoints.any(|(range, watch)| overlap(range, &access.range()) && watch.covers(access.kind))
+        })
+    }
+
+    /// A stack pointer that has gone astray explains a refused access better than the access does.
+    fn refuse(&mut self, cpu: &Cpu, access: Access) {
+        let (pc, target, stack) = (cpu.pc(), self.machine.target, &self.machine.core.stack);
+        let overflow =
+            if stack.floor > 0 { stack.fault(target, pc, cpu.general(target.stack_pointer())) } else { None };
+        let fault = overflow.unwrap_or_else(|| self.machine.refusal(pc, access));
+        self.halt_at(cpu, pc, Reason::fault(fault));
+    }
+
+    pub fn checked_load(&mut self, cpu: &Cpu, address: u64, bytes: usize) -> u64 {
+        if self.machine.is_system_register(address) {
+            let now = self.counts_before(cpu.pc()).cycles;
+            return self.machine.core.system.read(self.machine.target, address, now).into();
+        }
+        let range = address..address.saturating_add(bytes as u64);
+        let mut value = [0; 8];
+        // Bytes that do not exist have no permission, and are dealt with below.
+        let _ = self.machine.memory.read(address, &mut value[..bytes]);
+        let permissions = &self.machine.permissions;
+        if !permissions.allow_all(range.clone(), AccessKind::Read) {
+            // Unicorn splits an unaligned load into aligned ones, which cover more than was asked for.
+            if !overlap(&self.tracker.allowed, &range) && !permissions.allow_any(range.clone(), AccessKind::Read) {
+                self.refuse(cpu, Access { kind: AccessKind::Read, address, bytes: bytes as u64 });
+                return 0;
+            }
+            for (byte, at) in value.iter_mut().zip(range) {
+                if !permissions.allow_all(at..at + 1, AccessKind::Read) {
+                    *byte = PADDING;
+                }
+            }
+        }
+        u64::from_le_bytes(value)
+    }
+
+    pub fn checked_store(&mut self, cpu: &Cpu, address: u64, bytes: usize, value: u64) {
+        if self.machine.is_system_register(address) {
+            let pc = cpu.pc();
+            let now = self.counts_before(pc).cycles;
+            if let Err(why) = self.machine.core.system.write(self.machine.target, address, value as u32, now) {
+                let access = Access { kind: AccessKind::Write, address, bytes: bytes as u64 };
+                self.halt_at(cpu, pc, Reason::fault(CpuFault::of_access(FaultKind::UnmappedAccess, pc, access, why)));
+            }
+            return;
+        }
+        // Permissions are given only to memory that exists.
+        let _ = self.machine.memory.write(address, &value.to_le_bytes()[..bytes]);
+        let range = address..address + bytes as u64;
+        if self.machine.translated.overlaps(&range) {
+            let earlier = self.tracker.changed_code.take().unwrap_or(range.clone());
+            self.tracker.changed_code = Some(earlier.start.min(range.start)..earlier.end.max(range.end));
+        }
+    }
+}

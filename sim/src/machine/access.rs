@@ -1,0 +1,92 @@
+//! The rules on memory accesses: which are refused and why, and which may be made with nobody looking.
+
+use std::ops::Range;
+
+use super::{Machine, overlap};
+use crate::board::ARM_SYSTEM;
+use crate::isa::Operand;
+use crate::system::System;
+use crate::{Access, AccessKind, Arch, CpuFault, FaultKind};
+
+/// The size of the words that string functions read around a buffer's end.
+const STRING_WORD: u64 = 8;
+
+fn intersection(a: Range<u64>, b: Range<u64>) -> Range<u64> {
+    a.start.max(b.start)..a.end.min(b.end)
+}
+
+impl Machine {
+    /// The alignment that this board demands of an access.
+    pub fn required_alignment(&self, operand: &Operand) -> u64 {
+        if operand.strict || !self.board.allows_unaligned_access() { operand.unit.into() } else { 1 }
+    }
+
+    pub fn is_system_register(&self, address: u64) -> bool {
+        self.target.arch() == Arch::Arm && ARM_SYSTEM.contains(&address)
+    }
+
+    /// Whether the instruction at `pc` may make this access.
+    pub fn allows(&self, pc: impl Fn() -> u64, access: Access) -> bool {
+        self.permissions.allow_all(access.range(), access.kind)
+            || self.is_system_register(access.address)
+                && access.bytes == 4
+                && System::has_register(self.target, access.address)
+            || self.is_word_wise_string_read(pc(), access)
+    }
+
+    fn is_word_wise_string_read(&self, pc: u64, access: Access) -> bool {
+        let end = access.range().end.checked_next_multiple_of(STRING_WORD).unwrap_or(u64::MAX);
+        access.kind == AccessKind::Read
+            && access.bytes >= 2
+            && self.lenient_code.iter().any(|code| code.contains(&pc))
+            && self.permissions.allow_any(access.address / STRING_WORD * STRING_WORD..end, AccessKind::Read)
+    }
+
+    /// The fault for an access that is not allowed.
+    pub fn refusal(&self, pc: u64, access: Access) -> CpuFault {
+        let is_readable = self.permissions.allow_all(access.range(), AccessKind::Read);
+        let (kind, why) = match access.kind {
+            AccessKind::Write if is_readable => (FaultKind::ReadOnlyWrite, "which is read-only"),
+            AccessKind::Fetch if is_readable => (FaultKind::UnmappedAccess, "which is not code"),
+            _ if self.board.is_peripheral(access.address) => {
+                (FaultKind::UnmappedAccess, "a peripheral register that microrig does not model")
+            }
+            _ if access.address < 4096 => (FaultKind::UnmappedAccess, "through a null pointer"),
+            _ if self.board.region_at(access.range().end - 1).is_some() => {
+                (FaultKind::UnmappedAccess, "which is not in use")
+            }
+            _ => (FaultKind::UnmappedAccess, "where the board has no memory"),
+        };
+        CpuFault::of_access(kind, pc, access, why)
+    }
+
+    /// A range around `span` in which the running core may load, or load and store, with no further check until the
+    /// [epoch](Self::access_epoch) changes. It holds nothing watched, nothing that the race detector follows, and, for
+    /// stores, no code. All of it waits for flash alike.
+    pub fn open_range(&mut self, span: Range<u64>, is_write: bool) -> Option<Range<u64>> {
+        let (mut open, permission) = self.permissions.run_at(span.start);
+        if !permission.allows(if is_write { AccessKind::Write } else { AccessKind::Read }) {
+            return None;
+        }
+        if let Some(region) = self.board.region_at(span.start) {
+            open = intersection(open, region.range());
+        }
+        for (watched, _) in &self.watchpoints {
+            if overlap(watched, &span) {
+                return None;
+            }
+            let side = if watched.end <= span.start { watched.end..u64::MAX } else { 0..watched.start };
+            open = intersection(open, side);
+        }
+        if span.start < open.start || span.end > open.end {
+            return None;
+        }
+        if is_write {
+            open = intersection(open, self.translated.gap_around(&span)?);
+        }
+        if self.races.is_some() && permission.allows(AccessKind::Write) {
+            open = intersection(open, self.claim_pages(&span, is_write)?);
+        }
+        Some(if is_write { self.memory.mark_written_around(&span, open) } else { open })
+    }
+}
