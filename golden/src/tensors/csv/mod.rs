@@ -190,10 +190,10 @@ impl<'a> Table<'a> {
 /// Whether a cell is a name or a time, and not numbers that the wrong separator has left joined, or a first
 /// number behind a declaration such as `x = [`.
 fn is_label(cell: &str) -> bool {
-    !(cell.contains('=') && cell.contains(['[', '{']))
-        && !cell.contains([';', '\t', '|'])
-        && !cell.split([' ', ',']).all(|part| part.is_empty() || is_number(part))
-        && !is_number(cell)
+    let is_declaration = cell.contains('=') && cell.contains(['[', '{']);
+    let is_joined =
+        cell.contains([';', '\t', '|']) || cell.split([' ', ',']).all(|part| part.is_empty() || is_number(part));
+    !(is_declaration || is_joined || is_number(cell))
 }
 
 fn is_word(cell: &str) -> bool {
