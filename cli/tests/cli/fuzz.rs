@@ -183,3 +183,10 @@ fn bad_findings_and_flags_are_refused_with_a_remedy() {
         desk.microrig(line).exits(2).says(words);
     }
 }
+
+#[test]
+fn a_module_of_another_model_is_refused_by_that_models_name() {
+    let desk = Desk::empty().with("add-int8", "net");
+    desk.microrig("build example:digits -o digits").exits(0);
+    desk.microrig("fuzz net.tflite --module digits --cases 1").exits(2).says("of model `net`");
+}

@@ -59,8 +59,9 @@ impl UserTarget {
         let mut bench = simulators::bench(&board);
         (bench.sanitize, bench.max_instructions, bench.tolerance) = (sanitize, max_instructions, tolerance);
         let (code, inputs): (_, Vec<_>) = match code {
-            Code::Module { manifest, program, sources, inputs, reference } => {
-                let graph = reference.map(|model| model.build(&manifest.name)).transpose()?.map(|(graph, _)| graph);
+            Code::Module { manifest, program, sources, inputs, reference, model_name } => {
+                let name = model_name.as_ref().unwrap_or(&manifest.name);
+                let graph = reference.map(|model| model.build(name)).transpose()?.map(|(graph, _)| graph);
                 let files = sources.into_iter().map(|(name, text)| (name, text.as_bytes().into())).collect();
                 let module = Module::new(*manifest, program.link(&board)?, files)?;
                 let manifest = module.manifest();

@@ -52,6 +52,9 @@ pub(super) enum Code {
         sources: BTreeMap<String, String>,
         inputs: Vec<Space>,
         reference: Option<GraphData>,
+        /// The name of that model, if it is not the module's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model_name: Option<String>,
     },
     Function {
         call: Call,
@@ -94,6 +97,7 @@ impl UserSettings {
             sources: texts.map(|(name, text)| (name.into(), String::from_utf8_lossy(text).into())).collect(),
             inputs: manifest.inputs.iter().enumerate().map(space).collect(),
             reference: model.map(GraphData::of),
+            model_name: model.map(Graph::name).filter(|name| *name != manifest.name).map(String::from),
         };
         Self::new(board, code)
     }
