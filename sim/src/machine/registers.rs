@@ -108,6 +108,12 @@ impl Registers {
         self.status & THUMB != 0
     }
 
+    /// Whether Arm's `CONTROL` has `FPCA` set, and with it `SFPA` on a core that has a secure state.
+    pub fn has_float_context(target: Target, control: u64) -> bool {
+        let bits = if target.has(crate::board::Extension::Armv8m) { 3 << 2 } else { 1 << 2 };
+        control & bits == bits
+    }
+
     pub fn riscv_fpu_is_off(&self) -> bool {
         self.status & FPU_STATE == 0
     }

@@ -200,16 +200,13 @@ impl Frame {
 
 /// What host code may do with the FPU now, and whether the underflow flag is set already.
 fn float_state(machine: &Machine) -> (FloatUse, bool) {
-    /// `CONTROL.FPCA`, and with it `SFPA` on a core that has a secure state.
-    const CONTEXT_IS_ACTIVE: [u64; 2] = [1 << 2, 3 << 2];
     /// The short-vector fields of `FPSCR`, which Unicorn has and silicon does not.
     const VECTOR_MODE: u64 = 0x37 << 16;
     let (registers, status) = (&machine.registers, machine.registers.float_status);
     let (is_usable, modes, inexact, underflow) = match machine.target.arch() {
         Arch::Arm => {
-            let active = CONTEXT_IS_ACTIVE[usize::from(machine.target.has(crate::board::Extension::Armv8m))];
             let is_usable = machine.core.system.fpu_is_enabled()
-                && registers.control & active == active
+                && Registers::has_float_context(machine.target, registers.control)
                 && status & VECTOR_MODE == 0
                 && status & ARM_NEGATIVE_AND_ZERO != ARM_NEGATIVE_AND_ZERO;
             (is_usable, 7 << 22, 1 << 4, 1 << 3)

@@ -30,6 +30,8 @@ pub(super) struct Analysis {
     /// The registers that stay aligned, if they were.
     pub keeps_aligned: Aligned,
     pub uses_fpu: bool,
+    /// The first instruction that does is in an IT block.
+    pub may_skip_first_float: bool,
     /// The moves of the stack pointer up to the first that constants do not tell, and how far they go each way.
     pub stack_steps: Vec<StackStep>,
     pub stack_drop: u64,
@@ -73,6 +75,7 @@ impl Analysis {
             {
                 analysis.probes.push(instruction.address);
             }
+            analysis.may_skip_first_float |= !analysis.uses_fpu && instruction.uses_fpu() && instruction.it_state != 0;
             analysis.uses_fpu |= instruction.uses_fpu();
         }
         analysis.trace_stack(target);

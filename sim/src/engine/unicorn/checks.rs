@@ -132,13 +132,14 @@ impl Running<'_> {
                 .all(|end| end.is_some_and(|end| end <= target.word_mask() && machine.core.stack.allows(target, end)))
         });
         let fpu_is_off = analysis.uses_fpu && target.arch() == Arch::Arm && !machine.core.system.fpu_is_enabled();
+        let checks_floats = fpu_is_off || (analysis.may_skip_first_float && !cpu.has_float_context());
         let has_breakpoint =
             !machine.breakpoints.is_empty() && machine.breakpoints.range(block.range()).next().is_some();
-        if is_misaligned || !stack_fits || fpu_is_off || machine.run.is_one_step || has_breakpoint {
+        if is_misaligned || !stack_fits || checks_floats || machine.run.is_one_step || has_breakpoint {
             block.add_probes(|instruction| {
                 (is_misaligned && instruction.op.operand().is_some_and(|operand| operand.unit > 1))
                     || (!stack_fits && instruction.stack_move(target).is_some())
-                    || (fpu_is_off && instruction.uses_fpu())
+                    || (checks_floats && instruction.uses_fpu())
                     || machine.run.is_one_step
                     || machine.breakpoints.contains(&instruction.address)
             });
@@ -184,6 +185,17 @@ impl Running<'_> {
         }
         if let Some(fault) = self.instruction_fault(cpu, instruction) {
             return Some(Reason::fault(fault));
+        }
+        // The first float instruction that runs makes the FPU's context. Unicorn gives that job to the first in a
+        // block, even if it is skipped, and links the block to the next as if that always went one way.
+        if self.tracker.blocks.running_analysis().may_skip_first_float
+            && instruction.uses_fpu()
+            && !cpu.has_float_context()
+        {
+            if self.tracker.blocks.before(pc).is_some() {
+                return Some(Reason::NeedsNewBlock);
+            }
+            self.tracker.note_changed_code(pc..instruction.end());
         }
         match instruction.op {
             Op::System(System::SendEvent) => {

@@ -141,6 +141,10 @@ impl Cpu {
         if self.is_arm() { self.read_id(RegisterARM::CONTROL as c_int) } else { 0 }
     }
 
+    pub fn has_float_context(&self) -> bool {
+        Registers::has_float_context(self.target, self.control())
+    }
+
     pub fn is_on_process_stack(&self) -> bool {
         selects_process_stack(self.control())
     }

@@ -17,6 +17,8 @@ pub(super) enum Reason {
     Exit(Exit),
     /// The next block needs probes at these addresses first.
     NeedsProbes(Vec<u64>),
+    /// The next instruction must start a block.
+    NeedsNewBlock,
     /// Unicorn would get this instruction wrong. These are its right results.
     Correct(Instruction, Vec<(Register, u64)>),
 }
@@ -66,6 +68,12 @@ impl Tracker {
             allowed: 0..0,
             changed_code: None,
         }
+    }
+
+    /// Has the translations of these bytes dropped once the running block ends.
+    pub fn note_changed_code(&mut self, range: Range<u64>) {
+        let earlier = self.changed_code.take().unwrap_or(range.clone());
+        self.changed_code = Some(earlier.start.min(range.start)..earlier.end.max(range.end));
     }
 
     /// Forgets what was known of the registers, which others may have changed.

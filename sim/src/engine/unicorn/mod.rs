@@ -185,6 +185,7 @@ impl Engine for Unicorn {
                         break Err(error);
                     }
                 }
+                Ok(Reason::NeedsNewBlock) => {}
                 Ok(Reason::Correct(instruction, writes)) => {
                     self.copy_out(machine);
                     for (register, value) in writes {

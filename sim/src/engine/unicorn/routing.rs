@@ -184,8 +184,7 @@ impl Running<'_> {
         let _ = self.machine.memory.write(address, &value.to_le_bytes()[..bytes]);
         let range = address..address + bytes as u64;
         if self.machine.translated.overlaps(&range) {
-            let earlier = self.tracker.changed_code.take().unwrap_or(range.clone());
-            self.tracker.changed_code = Some(earlier.start.min(range.start)..earlier.end.max(range.end));
+            self.tracker.note_changed_code(range);
         }
     }
 }
