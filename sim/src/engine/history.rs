@@ -10,6 +10,11 @@ const BLOCK: i64 = 8;
 pub(super) const CHECKED_ACCESS: i64 = 40;
 /// Passing the machine to Unicorn and back.
 pub(super) const HAND_OVER: i64 = 700;
+/// The same where it is rare, and so finds the host's caches cold, with the way back to hot code.
+const RARE_HAND_OVER: i64 = 2_500;
+/// Jumping from one region to another, and merging some regions into one.
+const LINKED_JUMP: i64 = 6;
+const MERGED_REGION: i64 = 2_000_000;
 /// Translating an instruction, and starting on a region.
 const TRANSLATED_INSTRUCTION: i64 = 10_000;
 const TRANSLATED_REGION: i64 = 200_000;
@@ -43,8 +48,16 @@ impl Threshold {
     pub(super) fn hand_overs(self) -> u32 {
         match self {
             Self::Never => u32::MAX,
-            Self::Payback => (TRANSLATED_REGION / HAND_OVER) as u32,
+            Self::Payback => (TRANSLATED_REGION / RARE_HAND_OVER) as u32,
             Self::Runs(runs) => runs,
+        }
+    }
+
+    /// How often a region is entered before it is merged with its neighbours.
+    pub(super) fn entries_until_busy(self) -> u32 {
+        match self {
+            Self::Never | Self::Payback => (MERGED_REGION / LINKED_JUMP) as u32,
+            Self::Runs(runs) => 40 << runs,
         }
     }
 
@@ -52,7 +65,7 @@ impl Threshold {
     pub(super) fn is_warm(self, runs: u64, instructions: usize) -> bool {
         match self {
             Self::Never => false,
-            Self::Payback => runs >= (TRANSLATED_INSTRUCTION / HAND_OVER / 2) as u64 * instructions as u64,
+            Self::Payback => runs >= (TRANSLATED_INSTRUCTION / RARE_HAND_OVER / 2) as u64 * instructions as u64,
             Self::Runs(_) => runs > 0,
         }
     }

@@ -54,6 +54,8 @@ enum HandOver {
     Doubtful,
     /// The same, so often that this code should be translated again with no shortcuts.
     TooOptimistic,
+    /// It has come to this code from other regions so often that they should be translated as one.
+    Busy,
     /// The instruction limit is too near for it to run on safely.
     NearLimit,
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::history::{HAND_OVER, Threshold, block_cost};
-use super::native::Native;
+use super::native::{Native, Reach};
 use super::unicorn::Unicorn;
 use super::{Engine, Exit, HandOver};
 use crate::machine::Machine;
@@ -62,15 +62,18 @@ impl Tiered {
     fn run_natively(&mut self, machine: &mut Machine) -> Result<(), DeviceError> {
         let (entry, before) = (machine.registers.pc, machine.core.counts.instructions);
         let mut cause = HandOver::Doubtful;
-        let mut has_code = self.native.has_code(machine) || self.translate(machine);
+        let mut has_code = self.native.has_code(machine) || self.translate(machine, Reach::NewCode);
         while has_code && let Exit::HandOver(exit) = self.native.run(machine)? {
             cause = exit;
             has_code = match cause {
-                HandOver::Untranslated => self.has_left_often(machine.registers.pc) && self.translate(machine),
+                HandOver::Untranslated => {
+                    self.has_left_often(machine.registers.pc) && self.translate(machine, Reach::NewCode)
+                }
                 HandOver::TooOptimistic => {
                     self.native.drop_shortcuts(machine);
-                    self.translate(machine)
+                    self.translate(machine, Reach::NewCode)
                 }
+                HandOver::Busy => self.translate(machine, Reach::AllCode),
                 HandOver::Hot | HandOver::Doubtful | HandOver::NearLimit => false,
             };
         }
@@ -107,8 +110,8 @@ impl Tiered {
     }
 
     /// Translates the code at the program counter and its warm neighbours, and says whether it could.
-    fn translate(&mut self, machine: &mut Machine) -> bool {
-        let entries = self.native.translate(machine, self.unicorn.history(), self.threshold);
+    fn translate(&mut self, machine: &mut Machine, reach: Reach) -> bool {
+        let entries = self.native.translate(machine, self.unicorn.history(), self.threshold, reach);
         for &entry in &entries {
             self.unicorn.offer_after(entry, 0);
         }

@@ -21,6 +21,7 @@ use self::frame::Frame;
 use self::host::{Code, Compiler};
 use self::lift::{Leaving, Segment};
 use self::plan::Plan;
+pub(super) use self::plan::Reach;
 use self::site::Site;
 use super::history::{History, Threshold};
 use super::{Engine, Exit, HandOver};
@@ -102,16 +103,30 @@ impl Native {
     }
 
     /// Translates a region from the program counter, and gives the addresses where it can be entered.
-    pub fn translate(&mut self, machine: &mut Machine, history: &dyn History, threshold: Threshold) -> Vec<u64> {
+    pub fn translate(
+        &mut self,
+        machine: &mut Machine,
+        history: &dyn History,
+        threshold: Threshold,
+        reach: Reach,
+    ) -> Vec<u64> {
         if !self.can_translate(machine) {
             return Vec::new();
         }
         if self.segments.len() > MAX_SEGMENTS || self.regions.len() > MAX_REGIONS {
             self.forget_code(&(0..u64::MAX), &mut machine.profile);
         }
-        let plan = Plan::discover(machine, history, threshold, &|address| self.entries.contains_key(&address));
+        let plan = Plan::discover(machine, history, threshold, reach, &|address| self.entries.contains_key(&address));
         let (first_segment, first_site) = (self.segments.len(), self.sites.len());
-        let setting = lift::Setting { machine, flash: self.flash, cautious: &self.cautious, first_segment, first_site };
+        let entries_until_busy = (reach == Reach::NewCode).then(|| threshold.entries_until_busy());
+        let setting = lift::Setting {
+            machine,
+            flash: self.flash,
+            cautious: &self.cautious,
+            entries_until_busy,
+            first_segment,
+            first_site,
+        };
         let lifted = lift::region(&plan, &setting, &mut self.frame);
         if self.compiler.is_none() {
             self.compiler = Compiler::new();
@@ -134,6 +149,9 @@ impl Native {
             machine.note_translated(source.clone());
         }
         self.regions.insert(first_segment, Region { code, segments, sources });
+        if reach == Reach::AllCode {
+            self.frame.unlink_all();
+        }
         entries
     }
 
@@ -206,6 +224,7 @@ impl Native {
                     break (self.segments[segment].start, self.note_failed_shortcut(segment));
                 }
                 Leaving::NearLimit { segment } => break (self.segments[segment].start, HandOver::NearLimit),
+                Leaving::Busy { segment } => break (self.segments[segment].start, HandOver::Busy),
             }
         };
         machine.registers.jump(machine.target, start.address, start.it_state);

@@ -50,6 +50,15 @@ impl Block {
     }
 }
 
+/// What a region may take in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// It stops at code that is translated already.
+    NewCode,
+    /// It takes that code over, since a jump within a region costs less than one between two.
+    AllCode,
+}
+
 pub(super) struct Plan {
     pub blocks: BTreeMap<Position, Block>,
     /// From an entry or a loop's head, the most instructions that the limit must have room for until the next.
@@ -129,12 +138,12 @@ fn is_return(machine: &Machine, instruction: &Instruction) -> bool {
 }
 
 impl Plan {
-    /// The region for the instruction at the program counter, which can be translated. It stops at code that
-    /// `is_translated` already.
+    /// The region for the instruction at the program counter, which can be translated.
     pub fn discover(
         machine: &Machine,
         history: &dyn History,
         threshold: Threshold,
+        reach: Reach,
         is_translated: &dyn Fn(u64) -> bool,
     ) -> Self {
         let root = Position::at(machine.registers.pc);
@@ -147,11 +156,15 @@ impl Plan {
             }
             let is_known = |position: Position| {
                 steps.contains_key(&position)
-                    || position != root && position.it_state == 0 && is_translated(position.address)
+                    || reach == Reach::NewCode
+                        && position != root
+                        && position.it_state == 0
+                        && is_translated(position.address)
             };
             let run = straight_run(machine, start, is_known);
             let Some(&(last, _)) = run.last() else { continue };
-            let is_wanted = steps.len() < MAX_INSTRUCTIONS && threshold.is_warm(history.runs(start.address), run.len());
+            let is_warm = is_translated(start.address) || threshold.is_warm(history.runs(start.address), run.len());
+            let is_wanted = is_warm && steps.len() < MAX_INSTRUCTIONS;
             if start != root && !is_wanted {
                 continue;
             }

@@ -32,6 +32,8 @@ pub(super) struct Analysis {
     pub uses_fpu: bool,
     /// The first instruction that does is in an IT block.
     pub may_skip_first_float: bool,
+    /// It uses the FPU, or a system instruction that may switch it.
+    pub may_change_floats: bool,
     /// The moves of the stack pointer up to the first that constants do not tell, and how far they go each way.
     pub stack_steps: Vec<StackStep>,
     pub stack_drop: u64,
@@ -76,6 +78,7 @@ impl Analysis {
                 analysis.probes.push(instruction.address);
             }
             analysis.may_skip_first_float |= !analysis.uses_fpu && instruction.uses_fpu() && instruction.it_state != 0;
+            analysis.may_change_floats |= instruction.uses_fpu() || matches!(instruction.op, Op::System(_));
             analysis.uses_fpu |= instruction.uses_fpu();
         }
         analysis.trace_stack(target);

@@ -112,6 +112,7 @@ impl Running<'_> {
             core.stack.record(pointer + analysis.stack_rise);
         }
         self.tracker.stack_is_unread = analysis.first_computed_stack.is_some();
+        self.tracker.may_have_changed_floats |= analysis.may_change_floats;
         self.tracker.aligned &= analysis.keeps_aligned;
         self.tracker.keeps_next_block = false;
         Ok(())

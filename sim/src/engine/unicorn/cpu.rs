@@ -97,13 +97,18 @@ impl Cpu {
         self.read(Register::Pc)
     }
 
-    pub fn read_all(&self, registers: &mut Registers) {
+    /// Reads all but the FPU's registers.
+    pub fn read_integers(&self, registers: &mut Registers) {
         for number in 0..self.general_count() {
             registers.general[usize::from(number)] = self.general(number);
         }
         registers.pc = self.pc();
         registers.status = self.read(Register::Status);
         registers.control = self.control();
+    }
+
+    /// This comes after [`Self::read_integers`].
+    pub fn read_floats(&self, registers: &mut Registers) {
         let (first, count) = self.doubles();
         for number in 0..count {
             registers.set_double(self.target, number, self.read_id(first + number as c_int));

@@ -125,7 +125,8 @@ fn agrees_with_the_engine(board: &str) {
     engine.add_probe(start + 2).unwrap();
     engine.add_probe(start + 4).unwrap();
     let mut at_reset = Registers::default();
-    engine.cpu().read_all(&mut at_reset);
+    engine.cpu().read_integers(&mut at_reset);
+    engine.cpu().read_floats(&mut at_reset);
     let (reset, count) = (engine.cpu().save(), if target.arch() == Arch::Arm { 15 } else { 32 });
 
     let (mut random, mut mistakes, mut tally) = (Random::new(1), Vec::new(), [0; 3]);

@@ -48,6 +48,8 @@ pub(super) struct Tracker {
     /// The stack pointer has a value that has not been checked and recorded.
     pub stack_is_unread: bool,
     pub stack_undo: Option<StackUndo>,
+    /// Since the FPU's registers were last read, which is slow.
+    pub may_have_changed_floats: bool,
     /// The aligned doublewords that hold the checked access which was last allowed.
     pub allowed: Range<u64>,
     pub changed_code: Option<Range<u64>>,
@@ -65,6 +67,7 @@ impl Tracker {
             aligned: 0,
             stack_is_unread: false,
             stack_undo: None,
+            may_have_changed_floats: true,
             allowed: 0..0,
             changed_code: None,
         }

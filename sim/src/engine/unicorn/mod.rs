@@ -65,13 +65,18 @@ impl Unicorn {
     }
 
     fn copy_out(&mut self, machine: &mut Machine) {
-        self.binding.cpu().read_all(&mut self.held);
+        let cpu = self.binding.cpu();
+        cpu.read_integers(&mut self.held);
+        if std::mem::take(&mut self.tracker.may_have_changed_floats) {
+            cpu.read_floats(&mut self.held);
+        }
         machine.registers.clone_from(&self.held);
     }
 
     /// Passes the machine's registers through the core, which keeps only those bits of a status that it has.
     pub fn normalize(&mut self, machine: &mut Machine) {
         self.copy_in(machine);
+        self.tracker.may_have_changed_floats = true;
         self.copy_out(machine);
     }
 

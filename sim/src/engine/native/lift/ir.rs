@@ -6,7 +6,9 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Neg, Not, Shl, Shr, Sub};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32, I64};
-use cranelift_codegen::ir::{self, Block, BlockArg, Endianness, Function, InstBuilder, MemFlagsData, Signature, Type};
+use cranelift_codegen::ir::{
+    self, Block, BlockArg, Endianness, Function, InstBuilder, InstructionData, MemFlagsData, Signature, Type,
+};
 
 use crate::engine::native::frame::Slot;
 
@@ -127,6 +129,29 @@ impl Builder {
 
     pub fn set(&self, slot: Slot, value: Value) {
         self.frame().store(slot.0, value);
+    }
+
+    /// Stores to the frame as early in the current block as it can, which frees the value's host register.
+    pub fn set_early(&self, slot: Slot, value: Value) {
+        self.with(|cursor| {
+            let mut later = None;
+            for earlier in cursor.func.layout.block_insts(self.block.get()).rev() {
+                let reads_slot = match cursor.func.dfg.insts[earlier] {
+                    InstructionData::Load { arg, offset, .. } => {
+                        arg == self.frame && slot.0.abs_diff(offset.into()) < 8
+                    }
+                    _ => false,
+                };
+                if reads_slot || cursor.func.dfg.inst_results(earlier).contains(&value.raw) {
+                    break;
+                }
+                later = Some(earlier);
+            }
+            if let Some(later) = later {
+                cursor.goto_inst(later);
+            }
+            cursor.ins().store(MEMORY, value.raw, self.frame, slot.0);
+        });
     }
 
     /// Adds to a counter.

@@ -50,6 +50,10 @@ pub(super) enum Leaving {
     NearLimit {
         segment: usize,
     },
+    /// The region has been entered so often that it should be merged with its neighbours.
+    Busy {
+        segment: usize,
+    },
 }
 
 impl Leaving {
@@ -62,6 +66,7 @@ impl Leaving {
             Self::Doubt { segment } => (2, segment),
             Self::FailedShortcut { segment } => (3, segment),
             Self::NearLimit { segment } => (4, segment),
+            Self::Busy { segment } => (5, segment),
         };
         (number as i64) << Self::KIND_BITS | kind
     }
@@ -73,7 +78,8 @@ impl Leaving {
             1 => Self::Miss { site: number },
             2 => Self::Doubt { segment: number },
             3 => Self::FailedShortcut { segment: number },
-            _ => Self::NearLimit { segment: number },
+            4 => Self::NearLimit { segment: number },
+            _ => Self::Busy { segment: number },
         }
     }
 }
@@ -107,6 +113,8 @@ pub(super) struct Setting<'a> {
     pub flash: Option<FlashTiming>,
     /// The instructions that may take no shortcuts.
     pub cautious: &'a BTreeSet<u64>,
+    /// How often the region is entered before it is [busy](Leaving::Busy), if it ever is.
+    pub entries_until_busy: Option<u32>,
     pub first_segment: usize,
     pub first_site: usize,
 }
@@ -226,14 +234,23 @@ impl<'a> Region<'a> {
         block
     }
 
-    fn fill_dispatch(&self, segment: Value<'a>, [room, cycles]: Counters<'a>) {
-        let (builder, near_limit) = (self.builder, self.builder.cold_block(&[]));
-        builder.in_block(near_limit, || {
-            let cause =
-                (segment << Leaving::KIND_BITS) + Leaving::NearLimit { segment: self.setting.first_segment }.encode();
-            builder.jump((self.exit, &[room, cycles, cause, cause]));
-        });
-        builder.jump_if(self.is_near_limit(room), (near_limit, &[]));
+    fn fill_dispatch(&mut self, segment: Value<'a>, [room, cycles]: Counters<'a>) {
+        let (builder, exit, first) = (self.builder, self.exit, self.setting.first_segment);
+        let leave_if = |condition: Value<'a>, cause_at_first: Leaving| {
+            let leaving = builder.cold_block(&[]);
+            builder.in_block(leaving, || {
+                let cause = (segment << Leaving::KIND_BITS) + cause_at_first.encode();
+                builder.jump((exit, &[room, cycles, cause, cause]));
+            });
+            builder.jump_if(condition, (leaving, &[]));
+        };
+        leave_if(self.is_near_limit(room), Leaving::NearLimit { segment: first });
+        if let Some(patience) = self.setting.entries_until_busy {
+            let slot = self.frame.allocate(1);
+            let entries = builder.get(I64, slot) + 1;
+            builder.set(slot, entries);
+            leave_if(entries.compare(IntCC::Equal, i64::from(patience)), Leaving::Busy { segment: first });
+        }
         let (index, arguments) = (segment.unsigned(I32), [room, cycles].map(|value| BlockArg::Value(value.raw)));
         builder.with(|cursor| {
             let mut calls: Vec<_> =

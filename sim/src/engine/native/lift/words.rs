@@ -351,7 +351,7 @@ impl<'a> Words<'a> {
         self.stores += 1;
     }
 
-    /// Writes every cell that has changed to the frame.
+    /// Writes every cell that has changed to the frame. The current block must come after the segment's last check.
     pub fn write_back(&mut self) {
         let changed: Vec<_> = self
             .cells
@@ -378,7 +378,7 @@ impl<'a> Words<'a> {
                 Some(whole) => self.any_form(whole),
                 None => self.any_form(word),
             };
-            self.builder.set(cell.slot(), value);
+            self.builder.set_early(cell.slot(), value);
         }
     }
 }
