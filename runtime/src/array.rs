@@ -222,20 +222,23 @@ impl Array {
     ///
     /// # Panics
     /// If the position is past the last element.
+    #[inline]
     pub fn value(&self, position: usize) -> f64 {
-        let size = self.dtype().bytes();
-        let mut word = [0; 8];
-        word[..size].copy_from_slice(&self.bytes[position * size..][..size]);
-        let bits = u64::from_le_bytes(word);
         match self.dtype() {
-            DType::Int8 => (bits as i8).into(),
-            DType::Int16 => (bits as i16).into(),
-            DType::Int32 => (bits as i32).into(),
-            DType::Int64 => bits as i64 as f64,
-            DType::Uint8 | DType::Uint16 | DType::Uint32 | DType::Bool => bits as f64,
-            DType::Float32 => f32::from_bits(bits as u32).into(),
-            DType::Float64 => f64::from_bits(bits),
+            DType::Int8 => i8::from_le_bytes(self.element(position)).into(),
+            DType::Uint8 | DType::Bool => u8::from_le_bytes(self.element(position)).into(),
+            DType::Int16 => i16::from_le_bytes(self.element(position)).into(),
+            DType::Uint16 => u16::from_le_bytes(self.element(position)).into(),
+            DType::Int32 => i32::from_le_bytes(self.element(position)).into(),
+            DType::Uint32 => u32::from_le_bytes(self.element(position)).into(),
+            DType::Int64 => i64::from_le_bytes(self.element(position)) as f64,
+            DType::Float32 => f32::from_le_bytes(self.element(position)).into(),
+            DType::Float64 => f64::from_le_bytes(self.element(position)),
         }
+    }
+
+    fn element<const BYTES: usize>(&self, position: usize) -> [u8; BYTES] {
+        self.bytes.as_chunks().0[position]
     }
 
     /// Every element, in C order.

@@ -28,6 +28,9 @@ impl Default for Registers {
 }
 
 impl Registers {
+    /// `mstatus` with the FPU on.
+    pub const RISC_V_FPU_ON: u64 = 1 << 13;
+
     /// Every register that a target has.
     pub fn names(target: Target) -> impl Iterator<Item = Register> {
         let others = [Register::Pc, Register::Status, Register::FloatStatus];

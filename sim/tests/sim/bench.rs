@@ -35,10 +35,15 @@ impl Bench {
         Self::on(&Board::named(board).unwrap(), source)
     }
 
-    /// The program is ready to run as a function, with a stack at RAM + 0x8000.
     pub fn on(board: &Board, source: &str) -> Self {
-        let mut bench = Self { device: Simulator::in_lockstep_after(board, 0).unwrap(), start: board.flash().start };
-        bench.device.write(bench.start, &assemble(board, source)).unwrap();
+        Self::with(Simulator::in_lockstep_after(board, 0).unwrap(), source)
+    }
+
+    /// The program is ready to run as a function, with a stack at RAM + 0x8000.
+    pub fn with(device: Simulator, source: &str) -> Self {
+        let (code, start) = (assemble(device.board(), source), device.board().flash().start);
+        let mut bench = Self { device, start };
+        bench.device.write(start, &code).unwrap();
         bench.rewind();
         bench
     }

@@ -5,6 +5,7 @@ mod boards;
 mod counts;
 mod cycles;
 mod debugging;
+mod engines;
 mod fidelity;
 mod memory;
 mod tracing;

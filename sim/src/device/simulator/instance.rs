@@ -4,12 +4,9 @@ use std::ops::Range;
 
 use super::cores::Cores;
 use crate::engine::{SavedCore, Threshold, Tiered};
-use crate::machine::{CoreState, Machine, Memory, Pages, Permissions, StackWatch};
+use crate::machine::{CoreState, Machine, Memory, Pages, Permissions, Registers, StackWatch};
 use crate::system::System;
 use crate::{Arch, Board, Counts, DeviceError, Fpu, Permission, Register, Sample, Watch};
-
-/// `mstatus` with the FPU on.
-const RISC_V_FPU_ON: u64 = 1 << 13;
 
 pub(super) struct Instance {
     pub machine: Machine,
@@ -48,7 +45,7 @@ impl Instance {
     pub fn enable_fpu(&mut self) -> Result<(), DeviceError> {
         self.machine.core.system.enable_fpu();
         if self.machine.target.arch() == Arch::RiscV && self.machine.target.fpu != Fpu::None {
-            self.set_register(Register::Status, RISC_V_FPU_ON)?;
+            self.set_register(Register::Status, Registers::RISC_V_FPU_ON)?;
         }
         Ok(())
     }

@@ -39,11 +39,9 @@ pub(super) fn run(tested: &mut Instance, oracle: &mut Instance) -> Result<Stop, 
 
 fn same<T: PartialEq + Debug>(what: impl std::fmt::Display, ours: &T, theirs: &T) -> Result<(), String> {
     if ours == theirs {
-        Ok(())
-    } else {
-        Err(format!("{what} (the native tier has {ours:#x?}, and Unicorn {theirs:#x?})"))
+        return Ok(());
     }
-    .map_err(|text| text.split_whitespace().collect::<Vec<_>>().join(" "))
+    Err(format!("{what} (in hexadecimal, the native tier has {ours:x?}, and Unicorn {theirs:x?})"))
 }
 
 fn same_registers(tested: &Instance, oracle: &Instance) -> Result<(), String> {
@@ -86,4 +84,32 @@ fn same_profile(tested: &mut Instance, oracle: &mut Instance) -> Result<(), Stri
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Instance;
+    use crate::{Board, Device, DeviceError, Engine, Register, Simulator};
+
+    #[test]
+    fn each_kind_of_difference_is_named() {
+        type Tamper = fn(&mut Instance);
+        let cases: [(Tamper, &str); 5] = [
+            (|one| one.machine.registers.general[5] = 1, "register General(5)"),
+            (|one| one.write(0x2000_0123, &[1]).unwrap(), "the byte at 0x20000123"),
+            (|one| one.machine.core.counts.cycles += 1, "their counts"),
+            (|one| one.set_breakpoint(one.machine.registers.pc + 2, true), "how they stop"),
+            (|one| drop(one.machine.profile.insert(4, Default::default())), "the profile at 0x4"),
+        ];
+        for (tamper, expected) in cases {
+            let mut device = Simulator::with_engine(&Board::named("cortex-m4").unwrap(), Engine::Lockstep).unwrap();
+            let start = device.board().flash().start;
+            // nop; nop; bkpt
+            device.write(start, &[0x00, 0xbf, 0x00, 0xbf, 0x00, 0xbe]).unwrap();
+            device.set_register(Register::Pc, start).unwrap();
+            tamper(&mut device.main);
+            let Err(DeviceError::EnginesDiffer { difference, .. }) = device.resume(100) else { panic!("{expected}") };
+            assert!(difference.starts_with(expected), "{difference}");
+        }
+    }
 }

@@ -28,12 +28,16 @@ pub(super) struct Cpu {
 }
 
 /// Every register of a core at one moment.
-pub(super) struct Context(NonNull<uc::uc_context>);
+pub(super) struct Context {
+    registers: NonNull<uc::uc_context>,
+    /// RISC-V's `fcsr`, whose sticky flags Unicorn leaves out of its own copy.
+    float_status: Option<u64>,
+}
 
 impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: the context came from `uc_context_alloc`, and freeing it needs no engine.
-        unsafe { uc::uc_context_free(self.0.as_ptr()) };
+        unsafe { uc::uc_context_free(self.registers.as_ptr()) };
     }
 }
 
@@ -193,19 +197,25 @@ impl Cpu {
     }
 
     pub fn save(&self) -> Context {
+        let float_status = (!self.is_arm() && self.target.fpu != Fpu::None)
+            .then(|| if self.riscv_fpu_is_off() { 0 } else { self.read(Register::FloatStatus) });
         let mut context = null_mut();
         // SAFETY: the handle is live, and the context is used only once it is known to be allocated.
         unsafe {
             uc::uc_context_alloc(self.handle, &raw mut context);
-            let context = Context(NonNull::new(context).expect("the host has memory for a register file"));
-            uc::uc_context_save(self.handle, context.0.as_ptr());
-            context
+            let registers = NonNull::new(context).expect("the host has memory for a register file");
+            uc::uc_context_save(self.handle, registers.as_ptr());
+            Context { registers, float_status }
         }
     }
 
     /// Not for hooks. The context must come from this engine: on Arm it holds pointers into the engine.
     pub fn restore(&self, context: &Context) {
+        if let Some(float_status) = context.float_status {
+            self.write_id(self.id(Register::Status), Registers::RISC_V_FPU_ON);
+            self.write_id(self.id(Register::FloatStatus), float_status);
+        }
         // SAFETY: both are live, and callers pass only contexts that this engine saved.
-        unsafe { uc::uc_context_restore(self.handle, context.0.as_ptr()) };
+        unsafe { uc::uc_context_restore(self.handle, context.registers.as_ptr()) };
     }
 }
