@@ -50,13 +50,12 @@ $(CONDA_TOOLS)/bin/actionlint:
 	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install actionlint from conda-forge." >&2; exit 3; }
 	micromamba create --quiet --yes --prefix $(abspath $(CONDA_TOOLS)) --channel conda-forge actionlint=1.7.12 shellcheck
 
-# The generated code beside TFLite Micro's, if MODELS=FOLDER has the MLPerf Tiny models. Then the simulator's speed, as
-# ratios, the cost of deep models, a pipeline's gain, and the fuzz targets' speed.
-# MODEL=file.tflite chooses the model for the simulator.
+# The generated code beside TFLite Micro's, if MODELS=FOLDER has the MLPerf Tiny models. Then the simulator's speed on
+# them, as ratios, the cost of deep models, a pipeline's gain, and the fuzz targets' speed.
 bench: setup
 	@.ci/setup python
 	cargo bench --locked --workspace --bench peers -- $(abspath $(MODELS))
-	cargo bench --locked --workspace --bench speed -- $(abspath $(MODEL))
+	cargo bench --locked --workspace --bench speed -- $(abspath $(MODELS))
 	cargo bench --locked --workspace --bench scaling
 	cargo bench --locked --workspace --bench pipeline
 	cargo bench --locked --workspace --bench cases

@@ -1,15 +1,18 @@
 //! What the generated code costs on the MLPerf Tiny models, beside TFLite Micro with CMSIS-NN and the fastest published
 //! results. Give it a folder that has the models somewhere below it. It prints the tables of docs/performance.md.
 
+#[path = "common/models.rs"]
+mod models;
+
 use std::error::Error;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use microrig::report::Run;
 use microrig::{Bench, Board, Toolchain, ToolchainOptions, Verdict};
 use microrig_sim::support::grouped;
 
-const SOURCE: &str = "they are in benchmark/training of https://github.com/mlcommons/tiny";
+use crate::models::SOURCE;
 
 /// A board, a model, and the peer's instructions, RAM and flash. docs/performance.md says how they were measured.
 const PEER: &[(&str, &str, [u64; 3])] = &[
@@ -34,23 +37,9 @@ const RECORDS: &[(&str, u64)] = &[
     ("ad01_int8", 486_000),
 ];
 
-/// `NAME.tflite` or `NAME/model.tflite`, at any depth.
-fn find(folder: &Path, name: &str) -> Option<PathBuf> {
-    let here = [format!("{name}.tflite"), format!("{name}/model.tflite")].map(|path| folder.join(path));
-    here.into_iter().find(|path| path.is_file()).or_else(|| {
-        let entries = folder.read_dir().ok()?.flatten();
-        let mut below: Vec<_> = entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-            .map(|entry| entry.path())
-            .collect();
-        below.sort();
-        below.iter().find_map(|folder| find(folder, name))
-    })
-}
-
 /// The figures of a model that passes its check.
 fn measure(folder: &Path, name: &str, board: &str) -> Result<Run, Box<dyn Error>> {
-    let path = find(folder, name).ok_or_else(|| format!("{} has no {name}.tflite; {SOURCE}", folder.display()))?;
+    let path = models::find(folder, name)?;
     let (board, graph) = (Board::named(board)?, microrig::import::load(path)?);
     let sources = microrig::generate(&graph, &board, &Default::default())?;
     let module = Toolchain::new(board.target(), ToolchainOptions::default()).build(&sources)?;

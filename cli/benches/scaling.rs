@@ -7,24 +7,20 @@ mod support;
 #[allow(dead_code, reason = "the importer's tests use the rest")]
 #[path = "../../compiler/tests/compiler/tflite.rs"]
 mod tflite;
+#[path = "common/usage.rs"]
+mod usage;
 
-use std::process::Command;
 use std::time::Instant;
 
 use microrig::plan::{self, Problem, Request};
 
-use crate::support::{Desk, finish};
+use crate::support::Desk;
 use crate::tflite::Field::Int;
 use crate::tflite::{FLOAT32, Model};
 
 const LAYERS: [usize; 2] = [200, 2000];
 const BOARDS: [&str; 2] = ["cortex-m4", "rv32imc"];
 const TARGET: f64 = 15.0;
-/// Prints the CPU seconds of a command and all that it starts, and the peak KiB of the largest of those processes.
-const MEASURE: &str = "import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss)";
 
 const ADD: i32 = 0;
 const CONCATENATION: i32 = 2;
@@ -98,11 +94,7 @@ fn unrolled(layers: usize) -> Vec<u8> {
 fn cost(file: &[u8], board: &str) -> [f64; 2] {
     let desk = Desk::new();
     desk.write("net.tflite", file);
-    let mut command = Command::new("python3");
-    command.args(["-c", MEASURE, env!("CARGO_BIN_EXE_microrig"), "check", "--board", board]);
-    let done = finish(command.arg(desk.path("net.tflite")).env("MICRORIG_CACHE", desk.path("cache"))).exits(0);
-    let figures: Vec<f64> = done.stdout.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
-    [figures[0], figures[1] / 1024.0]
+    usage::measure(&desk.path(""), &format!("microrig check net.tflite --board {board}")).0
 }
 
 /// The best seconds to plan and check buffers of uneven sizes and lifetimes, and the plan's size over its lower bound.

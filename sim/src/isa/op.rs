@@ -482,7 +482,7 @@ pub(crate) enum Sign {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum System {
     Trap,
-    SystemCall,
+    SupervisorCall,
     WaitForInterrupt,
     WaitForEvent,
     SendEvent,

@@ -33,7 +33,7 @@ impl Machine {
                     "the core sleeps, and nothing can wake it: interrupts are not modelled",
                 );
             }
-            Op::System(System::SystemCall) => {
+            Op::System(System::SupervisorCall) => {
                 let message = "a system call needs an exception handler, and those are not modelled";
                 return fault(FaultKind::IllegalInstruction, message);
             }

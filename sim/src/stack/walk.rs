@@ -115,7 +115,7 @@ impl Walk<'_, '_> {
             _ if bytes.len() < instruction.bytes.into() => Err("the code jumps out of the program".into()),
             // A trap that is in no function stands for an import, such as `malloc`.
             Op::System(System::Trap) if code.function_at(address).is_some() => Ok(instruction),
-            Op::System(System::Trap | System::SystemCall) => Err(code.blame(address, "calls the host")),
+            Op::System(System::Trap | System::SupervisorCall) => Err(code.blame(address, "calls the host")),
             _ => Ok(instruction),
         }
     }

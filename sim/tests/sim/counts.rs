@@ -134,7 +134,9 @@ fn the_stack_may_be_filled_exactly_but_not_passed_or_jumped() {
 fn devices_on_different_threads_agree() {
     let run = || Bench::new("cortex-m4", ARM_LOOP).finish().device.counts();
     let threads: Vec<_> = (0..4).map(|_| std::thread::spawn(run)).collect();
-    threads.into_iter().for_each(|thread| assert_eq!(thread.join().unwrap(), run()));
+    for thread in threads {
+        assert_eq!(thread.join().unwrap(), run());
+    }
 }
 
 #[test]

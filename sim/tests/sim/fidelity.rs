@@ -122,7 +122,9 @@ fn each_core_refuses_the_unaligned_accesses_that_silicon_does() {
         ("ldm r1!, {r2, r3}", "00000"),
         ("stm r1!, {r2, r3}", "00000"),
     ];
-    arm.iter().for_each(|(code, runs)| expect(&ARM, code, runs, FaultKind::UnalignedAccess));
+    for (code, runs) in &arm {
+        expect(&ARM, code, runs, FaultKind::UnalignedAccess);
+    }
     for code in ["ldrd r2, r3, [r1]", "strd r2, r3, [r1, #8]!", "ldrex r2, [r1]", "stmdb r1, {r2, r3}"] {
         expect(&ARM[1..], code, "0000", FaultKind::UnalignedAccess);
     }

@@ -99,7 +99,7 @@ mod tests {
             (|one| one.write(0x2000_0123, &[1]).unwrap(), "the byte at 0x20000123"),
             (|one| one.machine.core.counts.cycles += 1, "their counts"),
             (|one| one.set_breakpoint(one.machine.registers.pc + 2, true), "how they stop"),
-            (|one| drop(one.machine.profile.insert(4, Default::default())), "the profile at 0x4"),
+            (|one| one.machine.charge(4, Default::default()), "the profile at 0x4"),
         ];
         for (tamper, expected) in cases {
             let mut device = Simulator::with_engine(&Board::named("cortex-m4").unwrap(), Engine::Lockstep).unwrap();

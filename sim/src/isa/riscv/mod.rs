@@ -162,7 +162,7 @@ fn with_registers(code: u32, is_word: bool) -> Decoded {
 fn system(code: u32) -> Decoded {
     let changes = Some(small(code, 11, 7));
     let (system, needs) = match (field(code, 14, 12), code >> 20) {
-        (0, 0) => (System::SystemCall, None),
+        (0, 0) => (System::SupervisorCall, None),
         (0, 1) => (System::Trap, None),
         (0, 0x105) => (System::WaitForInterrupt, None),
         (0 | 4, _) => (System::Other { changes }, None),

@@ -60,7 +60,7 @@ pub(super) fn decode(code: u32, pc: u32, it_state: u8) -> Decoded {
         0b11000 | 0b11001 => transfer_list(upper, imm8, is_load, true, true)?,
         0b11010 | 0b11011 => match small(code, 11, 8) {
             0b1110 => return None,
-            0b1111 => Op::System(System::SystemCall),
+            0b1111 => Op::System(System::SupervisorCall),
             _ if it_state != 0 => return None,
             condition => {
                 Op::Branch { condition: Condition::Flags(condition), target: relative(pc, sign_extend(code << 1, 9)) }

@@ -3,13 +3,7 @@
 //! A region takes the frame, the number of the segment to start at, the room under the limit and the cycle count. It
 //! either passes these on to another region by a tail call, or returns its cause for [`Leaving`].
 
-mod data;
-mod dsp;
-mod flags;
-mod float;
 mod ir;
-mod memory;
-mod riscv;
 mod segment;
 mod words;
 

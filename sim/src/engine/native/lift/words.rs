@@ -106,6 +106,9 @@ struct Node<'a> {
     facts: Facts,
 }
 
+/// Two nodes, and how far the second is shifted left.
+type Terms = (Option<NodeId>, NodeId, u8);
+
 struct Held {
     cell: Cell,
     word: Word,
@@ -119,8 +122,8 @@ pub(super) struct Words<'a> {
     pub ty: Type,
     nodes: Vec<Node<'a>>,
     cells: Vec<Held>,
-    /// Sums of two nodes, the second shifted left, so that equal addresses are seen to be equal.
-    sums: Vec<((Option<NodeId>, NodeId, u8), Word)>,
+    /// The sums made so far, so that equal addresses are seen to be equal.
+    sums: Vec<(Terms, Word)>,
     stores: u32,
 }
 

@@ -1,31 +1,18 @@
 //! Arm's multiplies and divides, and the saturating and parallel instructions of the DSP extension.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I8, I16, I16X8, I32, I32X4, I64};
+use cranelift_codegen::ir::types::{I16, I16X8, I32, I32X4, I64};
 
-use super::data::shift_by;
-use super::ir::Value;
-use super::segment::Lifter;
-use super::words::{Cell, Word};
+use super::Lifter;
+use super::bits::{lanes, pack, shift_by};
+use crate::engine::native::lift::ir::Value;
+use crate::engine::native::lift::words::{Cell, Word};
 use crate::isa::{Binary, Lanes, LongProduct, Overflow, Product, Shift};
 
 /// The most that two products of a halfword and an extended byte add to a sum.
 const BYTE_PRODUCTS: i64 = 1 << 24;
 /// An accumulator within this of 0 can take many such before it could overflow.
 const SMALL_ACCUMULATOR: i64 = 1 << 30;
-
-/// The two halfwords or four bytes of a word, lowest first, each extended to a word.
-pub(super) fn lanes(value: Value, count: u8, is_signed: bool) -> Vec<Value> {
-    let (bits, ty) = if count == 2 { (16, I16) } else { (8, I8) };
-    (0..count).map(|lane| shift_by(value, Shift::Right, lane * bits).unsigned(ty).resize(I32, is_signed)).collect()
-}
-
-/// The word that has the low bits of each of these as its lanes.
-pub(super) fn pack<'a>(lanes: &[Value<'a>]) -> Value<'a> {
-    let bits = 32 / lanes.len() as u8;
-    let placed = (0..).zip(lanes).map(|(index, lane)| shift_by(*lane & ((1 << bits) - 1), Shift::Left, index * bits));
-    placed.reduce(|word, lane| word | lane).expect("there are lanes")
-}
 
 fn saturate(value: Value, bits: u8, is_signed: bool) -> Value {
     let (least, greatest) = if is_signed { (-1 << (bits - 1), (1 << (bits - 1)) - 1) } else { (0, (1 << bits) - 1) };
@@ -55,7 +42,7 @@ impl<'a> Lifter<'_, 'a> {
         self.set(Cell::Saturated, new);
     }
 
-    pub fn saturate_and_note(&mut self, value: Value<'a>, bits: u8, is_signed: bool) -> Value<'a> {
+    pub(super) fn saturate_and_note(&mut self, value: Value<'a>, bits: u8, is_signed: bool) -> Value<'a> {
         let result = saturate(value, bits, is_signed);
         self.note_saturation(value, result);
         result
@@ -68,7 +55,7 @@ impl<'a> Lifter<'_, 'a> {
         result
     }
 
-    pub fn binary(&mut self, operation: Binary, destination: u8, sources: [u8; 2]) {
+    pub(super) fn binary(&mut self, operation: Binary, destination: u8, sources: [u8; 2]) {
         let [first, second] = sources.map(|register| self.value_of(register));
         let result = match operation {
             // The host would trap where the guest gives 0, or wraps. In 64 bits nothing wraps.
@@ -135,7 +122,7 @@ impl<'a> Lifter<'_, 'a> {
         pack(&results)
     }
 
-    pub fn multiply(&mut self, product: Product, destination: u8, sources: [u8; 2], addend: Option<u8>) {
+    pub(super) fn multiply(&mut self, product: Product, destination: u8, sources: [u8; 2], addend: Option<u8>) {
         let factors = sources.map(|register| self.register(register));
         let addend = addend.map(|register| self.register(register));
         if product == (Product::Dual { exchanges: false, subtracts: false })
@@ -214,7 +201,7 @@ impl<'a> Lifter<'_, 'a> {
         Some(result)
     }
 
-    pub fn long_multiply(&mut self, product: LongProduct, [low, high]: [u8; 2], sources: [u8; 2]) {
+    pub(super) fn long_multiply(&mut self, product: LongProduct, [low, high]: [u8; 2], sources: [u8; 2]) {
         let [first, second] = sources.map(|register| self.value_of(register));
         let term = match product {
             LongProduct::Whole { is_signed, .. } => first.resize(I64, is_signed) * second.resize(I64, is_signed),

@@ -4,11 +4,11 @@ use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 
-use super::Leaving;
-use super::ir::Value;
-use super::segment::Lifter;
-use super::words::{Cell, NodeId, Word};
+use super::Lifter;
 use crate::engine::native::frame::{self, FloatUse};
+use crate::engine::native::lift::Leaving;
+use crate::engine::native::lift::ir::Value;
+use crate::engine::native::lift::words::{Cell, NodeId, Word};
 use crate::engine::native::site::{self, Site};
 use crate::isa::{Instruction, Moved, Operand, PC, Precision, Transfer};
 use crate::machine::overlap;
@@ -50,7 +50,7 @@ impl<'a> Lifter<'_, 'a> {
         })
     }
 
-    pub fn needs_new_guard(&mut self, instruction: &Instruction) -> bool {
+    pub(super) fn needs_new_guard(&mut self, instruction: &Instruction) -> bool {
         let Some(operand) = instruction.op.operand() else { return false };
         if self.literal(instruction, &operand).is_some() {
             return false;
@@ -141,13 +141,13 @@ impl<'a> Lifter<'_, 'a> {
         units.map(|index| self.words.in_memory(ty, host, offset + i32::from(unit * index), unit, is_signed)).collect()
     }
 
-    pub fn table_entry(&mut self, instruction: &Instruction) -> Word {
+    pub(super) fn table_entry(&mut self, instruction: &Instruction) -> Word {
         let operand = instruction.op.operand().expect("a table branch has an operand");
         self.load(instruction, &operand, I32, false)[0]
     }
 
     /// Gives the word for Arm's program counter, if it loads that.
-    pub fn transfer(&mut self, instruction: &Instruction, transfer: &Transfer) -> Option<Word> {
+    pub(super) fn transfer(&mut self, instruction: &Instruction, transfer: &Transfer) -> Option<Word> {
         if instruction.uses_fpu() {
             self.float_checks.require(FloatUse::Moves);
         }
@@ -215,7 +215,7 @@ impl<'a> Lifter<'_, 'a> {
 
     /// Does for each load of the segment what [`Machine::wait_for_flash`](crate::machine::Machine::wait_for_flash) would,
     /// and gives the new cycle count.
-    pub fn charge_flash_waits(&mut self, mut cycles: Value<'a>) -> Value<'a> {
+    pub(super) fn charge_flash_waits(&mut self, mut cycles: Value<'a>) -> Value<'a> {
         let (builder, loads) = (self.builder, std::mem::take(&mut self.flash_loads));
         let Some(timing) = self.region.setting.flash.filter(|_| !loads.is_empty()) else { return cycles };
         // Most segments load only from RAM, and skip all this.

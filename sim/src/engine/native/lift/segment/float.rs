@@ -7,11 +7,11 @@
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32, F64, I32, I64};
 
+use super::Lifter;
 use super::flags::{Carry, Overflow};
-use super::ir::Value;
-use super::segment::Lifter;
-use super::words::{Cell, Word};
 use crate::engine::native::frame::{self, FloatUse};
+use crate::engine::native::lift::ir::Value;
+use crate::engine::native::lift::words::{Cell, Word};
 use crate::isa::{Arithmetic, Fixed, Float, FloatWord, Function, MultiplyAdd, Place, Precision, Rounding, Sign};
 use crate::{Arch, Fpu};
 
@@ -59,7 +59,7 @@ fn round(value: Value, rounding: Rounding) -> Value {
 }
 
 impl<'a> Lifter<'_, 'a> {
-    pub fn float_word(&mut self, index: FloatWord, precision: Precision) -> Word {
+    pub(super) fn float_word(&mut self, index: FloatWord, precision: Precision) -> Word {
         let low = self.words.get(Cell::Float(index));
         if precision == Precision::Single {
             return low;
@@ -74,7 +74,7 @@ impl<'a> Lifter<'_, 'a> {
     }
 
     /// Sets a single, and the word above it in a RISC-V register that has one.
-    pub fn set_boxed(&mut self, index: FloatWord, single: Word, above: Word) {
+    pub(super) fn set_boxed(&mut self, index: FloatWord, single: Word, above: Word) {
         self.set(Cell::Float(index), single);
         if self.target.arch() == Arch::RiscV && self.target.fpu == Fpu::Double {
             self.set(Cell::Float(index + 1), above);
@@ -82,7 +82,7 @@ impl<'a> Lifter<'_, 'a> {
     }
 
     /// Sets a single or a double. Like Unicorn, it does not box a single that was computed.
-    pub fn set_float(&mut self, index: FloatWord, mut word: Word) {
+    pub(super) fn set_float(&mut self, index: FloatWord, mut word: Word) {
         if word.ty == I32 {
             return self.set_boxed(index, word, Word::constant(I32, 0));
         }
@@ -135,7 +135,7 @@ impl<'a> Lifter<'_, 'a> {
         self.leave_if(first.compare_floats(FloatCC::Unordered, second));
     }
 
-    pub fn settle_float_checks(&mut self) {
+    pub(super) fn settle_float_checks(&mut self) {
         let results = std::mem::take(&mut self.float_checks.results);
         for (precision, ty) in [F32, F64].into_iter().enumerate() {
             let mut sums: Vec<_> = results.iter().copied().filter(|result| result.ty() == ty).collect();
@@ -154,7 +154,7 @@ impl<'a> Lifter<'_, 'a> {
         }
     }
 
-    pub fn float(&mut self, precision: Precision, float: Float) {
+    pub(super) fn float(&mut self, precision: Precision, float: Float) {
         self.float_checks.require(use_of(&float));
         match float {
             Float::Arithmetic { operation, destination, first, second, .. } => {

@@ -4,65 +4,64 @@
 //! that could raise one after a store. An instruction in an IT block is always computed, and its condition selects
 //! between the new results and the old.
 
+mod bits;
+mod commit;
+mod data;
+mod dsp;
+mod flags;
+mod float;
+mod memory;
+mod riscv;
+mod stack;
+
 use cranelift_codegen::ir::Block;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 
-use super::flags::Flags;
-use super::float::FloatChecks;
-use super::ir::{Builder, Value};
-use super::memory::{FlashLoad, Guard};
-use super::words::{Cell, Word, Words};
-use super::{BranchCounter, Counters, Leaving, Region, Segment, Step};
+use self::flags::Flags;
+use self::float::FloatChecks;
+use self::memory::{FlashLoad, Guard};
+use self::stack::StackMoves;
+use super::{Counters, Leaving, Region, Segment, Step};
 use crate::engine::FIRST_SPECIAL_TARGET;
 use crate::engine::native::frame::{self, FloatUse};
+use crate::engine::native::lift::ir::{Builder, Value};
+use crate::engine::native::lift::words::{Cell, Word, Words};
 use crate::engine::native::plan::{self, Position};
 use crate::isa::{Comparison, Condition, Instruction, Op, Product, Source, StackMove, Sum};
 use crate::machine::Price;
 use crate::{Arch, Target};
 
-/// A move of the stack pointer by more than this is checked as a computed one, so that no sum can wrap.
-const LONGEST_STACK_STEP: i64 = 1 << 24;
-
 type Steps<'p> = &'p [(Instruction, Price)];
 
 /// Where a branch goes.
 #[derive(Clone, Copy)]
-pub(super) enum Destination<'a> {
+enum Destination<'a> {
     Fixed(u64),
     Computed(Value<'a>),
 }
 
-/// How the segment has moved the stack pointer.
-#[derive(Default)]
-struct StackMoves<'a> {
-    /// The least and the greatest constant distance from where it began. These are checked before all else.
-    steps: Option<(i64, i64)>,
-    /// Its other values, each checked as it was set.
-    computed: Vec<Value<'a>>,
-}
-
 pub(super) struct Lifter<'r, 'a> {
-    pub region: &'r mut Region<'a>,
-    pub builder: &'a Builder,
-    pub target: Target,
+    region: &'r mut Region<'a>,
+    builder: &'a Builder,
+    target: Target,
     /// The segment's number, across all regions.
-    pub number: usize,
+    number: usize,
     /// As they were when it began.
-    pub counters: Counters<'a>,
-    pub words: Words<'a>,
-    pub flags: Flags<'a>,
+    counters: Counters<'a>,
+    words: Words<'a>,
+    flags: Flags<'a>,
     /// The condition of the instruction that is being lifted, if it is in an IT block.
-    pub predicate: Option<Value<'a>>,
+    predicate: Option<Value<'a>>,
     /// That instruction may take no shortcuts.
-    pub is_cautious: bool,
-    pub has_stored: bool,
-    pub guards: Vec<Guard<'a>>,
-    pub flash_loads: Vec<FlashLoad<'a>>,
-    pub float_checks: FloatChecks<'a>,
+    is_cautious: bool,
+    has_stored: bool,
+    guards: Vec<Guard<'a>>,
+    flash_loads: Vec<FlashLoad<'a>>,
+    float_checks: FloatChecks<'a>,
     /// Negative if an accumulator was too large for the shortcut that proves Q clear.
-    pub large_accumulators: Option<Value<'a>>,
-    pub steps: Vec<Step>,
+    large_accumulators: Option<Value<'a>>,
+    steps: Vec<Step>,
     stack: StackMoves<'a>,
     /// The condition and the destination of the branch that ends the segment.
     branch: Option<(Option<Value<'a>>, Destination<'a>)>,
@@ -139,7 +138,7 @@ impl<'r, 'a> Lifter<'r, 'a> {
             _ => instruction.branch.is_some() && instruction.op.operand().is_some(),
         };
         let checks_value = match instruction.op {
-            Op::Float(_, float) => super::float::use_of(&float) > FloatUse::Moves,
+            Op::Float(_, float) => float::use_of(&float) > FloatUse::Moves,
             Op::Multiply { product: Product::Dual { .. }, .. } => true,
             _ => false,
         };
@@ -198,26 +197,26 @@ impl<'r, 'a> Lifter<'r, 'a> {
         }
     }
 
-    pub fn register(&mut self, number: u8) -> Word {
+    fn register(&mut self, number: u8) -> Word {
         if number == 0 && self.target.arch() == Arch::RiscV {
             return Word::constant(self.words.ty, 0);
         }
         self.words.get(Cell::General(number))
     }
 
-    pub fn value_of(&mut self, register: u8) -> Value<'a> {
+    fn value_of(&mut self, register: u8) -> Value<'a> {
         let word = self.register(register);
         self.words.integer(word)
     }
 
-    pub fn source(&mut self, source: Source) -> Word {
+    fn source(&mut self, source: Source) -> Word {
         match source {
             Source::Constant(constant) => Word::constant(self.words.ty, constant),
             Source::Register(number) => self.register(number),
         }
     }
 
-    pub fn sum(&mut self, sum: Sum) -> Word {
+    fn sum(&mut self, sum: Sum) -> Word {
         let mut total = Word::constant(self.words.ty, sum.constant);
         for (register, shift) in sum.terms() {
             let term = self.register(register);
@@ -227,7 +226,7 @@ impl<'r, 'a> Lifter<'r, 'a> {
     }
 
     /// Gives a cell a new value, if the instruction's condition holds.
-    pub fn set(&mut self, cell: Cell, word: Word) {
+    fn set(&mut self, cell: Cell, word: Word) {
         let word = match self.predicate {
             None => word,
             Some(predicate) => {
@@ -239,7 +238,7 @@ impl<'r, 'a> Lifter<'r, 'a> {
         self.words.set(cell, word);
     }
 
-    pub fn set_register(&mut self, number: u8, word: Word) {
+    fn set_register(&mut self, number: u8, word: Word) {
         if number == 0 && self.target.arch() == Arch::RiscV {
             return;
         }
@@ -249,7 +248,7 @@ impl<'r, 'a> Lifter<'r, 'a> {
         }
     }
 
-    pub fn set_register_to(&mut self, number: u8, value: Value<'a>) {
+    fn set_register_to(&mut self, number: u8, value: Value<'a>) {
         let word = self.words.computed(value);
         self.set_register(number, word);
     }
@@ -293,7 +292,7 @@ impl<'r, 'a> Lifter<'r, 'a> {
     }
 
     /// Leaves the whole segment to Unicorn, if this instruction runs and `doubt` holds.
-    pub fn leave_if(&mut self, doubt: Value<'a>) {
+    fn leave_if(&mut self, doubt: Value<'a>) {
         assert!(!self.has_stored, "a segment cannot be undone after a store");
         self.leave_at_start_if(self.predicate.map_or(doubt, |predicate| predicate & doubt));
     }
@@ -305,7 +304,7 @@ impl<'r, 'a> Lifter<'r, 'a> {
     }
 
     /// Makes the checks that were gathered to be made together. Nothing can be stored or committed before this.
-    pub fn settle_checks(&mut self) {
+    fn settle_checks(&mut self) {
         let predicate = self.predicate.take();
         if let Some(accumulators) = self.large_accumulators.take() {
             assert!(!self.has_stored, "a segment cannot be undone after a store");
@@ -316,138 +315,16 @@ impl<'r, 'a> Lifter<'r, 'a> {
         self.predicate = predicate;
     }
 
-    /// How far a value of the stack pointer is from the first, if that is a constant which keeps it aligned.
-    fn stack_step(&self, pointer: Word) -> Option<i64> {
-        let distance = self.words.distance_from_initial(pointer, Cell::General(self.target.stack_pointer()))?;
-        let is_aligned = self.target.arch() != Arch::Arm || distance % 4 == 0;
-        (is_aligned && distance.unsigned_abs() <= LONGEST_STACK_STEP as u64).then_some(distance)
-    }
-
-    fn is_outside_stack(&self, pointer: Value<'a>) -> Value<'a> {
-        let height = pointer - self.builder.get(I64, frame::STACK_BOTTOM);
-        height.compare(IntCC::UnsignedGreaterThanOrEqual, self.builder.get(I64, frame::STACK_VALUES))
-    }
-
-    fn check_stack_pointer(&mut self) {
-        let pointer = self.register(self.target.stack_pointer());
-        if let Some(distance) = self.stack_step(pointer) {
-            let (least, greatest) = self.stack.steps.unwrap_or((distance, distance));
-            self.stack.steps = Some((least.min(distance), greatest.max(distance)));
-            return;
-        }
-        // Whether or not the condition holds: the old value is then checked and recorded, which must do no harm.
-        let (predicate, pointer) = (self.predicate.take(), self.words.integer(pointer).unsigned(I64));
-        self.leave_if(self.is_outside_stack(pointer));
-        if self.target.arch() == Arch::Arm {
-            self.leave_if((pointer & 3).compare(IntCC::NotEqual, 0));
-        }
-        self.predicate = predicate;
-        self.stack.computed.push(pointer);
-    }
-
-    fn first_stack_pointer(&self) -> Value<'a> {
-        self.builder.get(self.words.ty, frame::GENERAL.plus(self.target.stack_pointer().into())).unsigned(I64)
-    }
-
     /// The checks that depend only on the state at the segment's start.
     fn check_at_start(&mut self, is_loop_head: bool) {
         if is_loop_head {
             let exit = self.region.leaving(self.counters, Leaving::NearLimit { segment: self.number }, None);
             self.builder.jump_if(self.region.is_near_limit(self.counters[0]), (exit, &[]));
         }
-        if let Some((least, greatest)) = self.stack.steps {
-            // Either the stack pointer starts in range, or the range is empty. So only the ends need a check.
-            let first = self.first_stack_pointer();
-            if least < 0 {
-                self.leave_at_start_if(self.is_outside_stack(first + least));
-            }
-            if greatest > 0 || least >= 0 {
-                self.leave_at_start_if(self.is_outside_stack(first + greatest));
-            }
-        }
+        self.check_stack_steps();
         if self.float_checks.needs > FloatUse::None {
             let allowed = self.builder.get(I32, frame::FLOAT_USE);
             self.leave_at_start_if(allowed.compare(IntCC::UnsignedLessThan, self.float_checks.needs as i64));
         }
-    }
-
-    fn record_stack(&mut self) {
-        let lowest_step = self.stack.steps.map(|(least, _)| least).filter(|least| *least < 0);
-        let pointers = lowest_step.map(|least| self.first_stack_pointer() + least).into_iter();
-        if let Some(lowest) = pointers.chain(self.stack.computed.iter().copied()).reduce(Value::umin) {
-            self.builder.set(frame::STACK_LOWEST, lowest.umin(self.builder.get(I64, frame::STACK_LOWEST)));
-        }
-    }
-
-    /// Writes the segment's results and counts, and goes on: by its branch, to `next`, or to what follows `last`.
-    fn commit(
-        &mut self,
-        last: &Instruction,
-        next: Option<Block>,
-        guesses: &[u64],
-    ) -> (frame::Slot, Option<BranchCounter>) {
-        let builder = self.builder;
-        self.predicate = None;
-        self.settle_checks();
-        self.record_stack();
-        self.write_back_flags();
-        self.words.write_back();
-        let runs = self.region.frame.allocate(1);
-        builder.increase(runs, 1);
-
-        let [room, cycles] = self.counters;
-        let room = room - self.steps.len() as i64;
-        let cycles = self.charge_flash_waits(cycles);
-        let own_cycles: i64 = self.steps.iter().map(|step| i64::from(step.price.cycles)).sum();
-        let if_taken = self.steps.last().map_or(0, |step| i64::from(step.price.if_taken));
-        let fall = |region: &Region| next.unwrap_or_else(|| region.block_for(Position::after(last)));
-        let (condition, destination) = match self.branch {
-            Some((_, Destination::Fixed(address))) if address == last.end() => (None, None),
-            Some((condition, destination)) => (condition, Some(destination)),
-            None => (None, None),
-        };
-        let Some(destination) = destination else {
-            builder.jump((fall(self.region), &[room, cycles + own_cycles]));
-            return (runs, None);
-        };
-        let taken = match destination {
-            Destination::Fixed(address) => self.region.block_for(Position::at(address)),
-            Destination::Computed(address) => self.indirect_block(address, guesses),
-        };
-        let surprises = self.region.frame.allocate(1);
-        let Some(condition) = condition else {
-            builder.jump((taken, &[room, cycles + (own_cycles + if_taken)]));
-            return (runs, Some(BranchCounter { surprises, expects_taken: true }));
-        };
-
-        // The counts are those of the likelier way, and the other way corrects them.
-        let expects_taken = matches!(destination, Destination::Fixed(address) if address <= last.address);
-        let cycles = cycles + (own_cycles + if expects_taken { if_taken } else { 0 });
-        let (expected, other) = if expects_taken { (taken, fall(self.region)) } else { (fall(self.region), taken) };
-        let correction = builder.new_block(&[]);
-        builder.in_block(correction, || {
-            builder.increase(surprises, 1);
-            builder.jump((other, &[room, cycles + if expects_taken { -if_taken } else { if_taken }]));
-        });
-        if expects_taken {
-            builder.branch(condition, (expected, &[room, cycles]), (correction, &[]));
-        } else {
-            builder.branch(condition, (correction, &[]), (expected, &[room, cycles]));
-        }
-        (runs, Some(BranchCounter { surprises, expects_taken }))
-    }
-
-    /// A block that takes the counters, and goes to a computed address.
-    fn indirect_block(&self, address: Value<'a>, guesses: &[u64]) -> Block {
-        let (builder, block) = (self.builder, self.builder.new_block(&[I64; 2]));
-        builder.in_block(block, || {
-            let [room, cycles] = builder.parameters();
-            for &guess in guesses {
-                let head = self.region.block_for(Position::at(guess));
-                builder.jump_if(address.compare(IntCC::Equal, guess as i64), (head, &[room, cycles]));
-            }
-            builder.jump((self.region.chain, &[room, cycles, address]));
-        });
-        block
     }
 }

@@ -3,12 +3,12 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 
-use super::ir::Value;
-use super::segment::Lifter;
+use super::Lifter;
+use crate::engine::native::lift::ir::Value;
 use crate::isa::{Integer, Shift, Source};
 
 impl Lifter<'_, '_> {
-    pub fn integer(&mut self, operation: Integer, destination: u8, sources: [Source; 2], is_word: bool) {
+    pub(super) fn integer(&mut self, operation: Integer, destination: u8, sources: [Source; 2], is_word: bool) {
         let [first, second] = sources.map(|source| self.source(source));
         let result = match operation {
             Integer::Add if !is_word => self.words.add(first, second, 0),

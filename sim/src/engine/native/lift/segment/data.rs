@@ -3,25 +3,11 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I16, I16X8, I32, I64};
 
-use super::dsp::{lanes, pack};
+use super::Lifter;
+use super::bits::{lanes, pack, shift_by};
 use super::flags::{Carry, Overflow};
-use super::ir::Value;
-use super::segment::Lifter;
-use super::words::Word;
+use crate::engine::native::lift::words::Word;
 use crate::isa::{Data, Part, Shift, Shifted, Source, Unary};
-
-/// A 32-bit value shifted by 0 to 32.
-pub(super) fn shift_by(value: Value, shift: Shift, amount: u8) -> Value {
-    let amount = i64::from(amount);
-    match shift {
-        _ if amount == 0 => value,
-        Shift::Left | Shift::Right if amount == 32 => value & 0,
-        Shift::Left => value << amount,
-        Shift::Right => value >> amount,
-        Shift::Arithmetic => value.sshr(amount.min(31)),
-        Shift::Rotate => value.rotr(amount),
-    }
-}
 
 impl<'a> Lifter<'_, 'a> {
     /// The second operand, and the carry that it gives if that is wanted.
@@ -62,7 +48,14 @@ impl<'a> Lifter<'_, 'a> {
         }
     }
 
-    pub fn data(&mut self, operation: Data, destination: Option<u8>, first: Source, second: Shifted, sets_flags: bool) {
+    pub(super) fn data(
+        &mut self,
+        operation: Data,
+        destination: Option<u8>,
+        first: Source,
+        second: Shifted,
+        sets_flags: bool,
+    ) {
         let first = self.source(first);
         let result = match (operation, second) {
             // An address is often formed so, and then it can share a check with its neighbours.
@@ -141,7 +134,7 @@ impl<'a> Lifter<'_, 'a> {
         }
     }
 
-    pub fn unary(&mut self, operation: Unary, destination: u8, source: u8) {
+    pub(super) fn unary(&mut self, operation: Unary, destination: u8, source: u8) {
         let word = self.register(source);
         if let (Unary::Replace { mask, value }, Some(constant)) = (operation, word.as_constant()) {
             return self.set_register(destination, Word::constant(I32, (constant as u32 & !mask | value).into()));
@@ -174,7 +167,7 @@ impl<'a> Lifter<'_, 'a> {
         self.set_register_to(destination, result);
     }
 
-    pub fn extend(
+    pub(super) fn extend(
         &mut self,
         part: Part,
         is_signed: bool,

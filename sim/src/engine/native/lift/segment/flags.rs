@@ -4,10 +4,10 @@
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::I32;
 
-use super::ir::Value;
-use super::segment::Lifter;
-use super::words::{Cell, Word};
+use super::Lifter;
 use crate::engine::native::frame;
+use crate::engine::native::lift::ir::Value;
+use crate::engine::native::lift::words::{Cell, Word};
 
 #[derive(Clone, Copy)]
 pub(super) enum Carry<'a> {
@@ -73,7 +73,7 @@ const COMPARISONS: [Option<IntCC>; 7] = [
 
 impl<'a> Lifter<'_, 'a> {
     /// Sets N and Z from a result, and whichever of C and V is given.
-    pub fn set_flags(&mut self, result: Word, carry: Option<Carry<'a>>, overflow: Option<Overflow<'a>>) {
+    pub(super) fn set_flags(&mut self, result: Word, carry: Option<Carry<'a>>, overflow: Option<Overflow<'a>>) {
         self.set(Cell::Result, result);
         self.flags.comparison = None;
         if let Some(carry) = carry {
@@ -92,7 +92,7 @@ impl<'a> Lifter<'_, 'a> {
         }
     }
 
-    pub fn set_flags_of_subtraction(&mut self, first: Word, second: Word, result: Word) {
+    pub(super) fn set_flags_of_subtraction(&mut self, first: Word, second: Word, result: Word) {
         let carry = Carry::Holds(IntCC::UnsignedGreaterThanOrEqual, first, second);
         self.set_flags(result, Some(carry), Some(Overflow::Subtract { first, second, result }));
         if self.predicate.is_none() {
@@ -101,7 +101,7 @@ impl<'a> Lifter<'_, 'a> {
     }
 
     /// C, as 1 or 0.
-    pub fn carry(&mut self) -> Value<'a> {
+    pub(super) fn carry(&mut self) -> Value<'a> {
         self.carry_from(self.flags.carry)
     }
 
@@ -149,7 +149,7 @@ impl<'a> Lifter<'_, 'a> {
     }
 
     /// Whether a condition code holds. `None` for "always".
-    pub fn condition_code(&mut self, code: u8) -> Option<Value<'a>> {
+    pub(super) fn condition_code(&mut self, code: u8) -> Option<Value<'a>> {
         let direct = *COMPARISONS.get(usize::from(code / 2))?;
         let result = self.words.get(Cell::Result);
         let zero = Word::constant(I32, 0);
@@ -168,12 +168,12 @@ impl<'a> Lifter<'_, 'a> {
                 (IntCC::NotEqual, result & !(self.overflow() ^ result).sshr(31), zero)
             }
         };
-        let comparison = if code % 2 == 0 { comparison } else { comparison.complement() };
+        let comparison = if code.is_multiple_of(2) { comparison } else { comparison.complement() };
         Some(first.compare(comparison, self.words.integer(second)))
     }
 
     /// This must come before the cells are written back, since it may read their old values.
-    pub fn write_back_flags(&mut self) {
+    pub(super) fn write_back_flags(&mut self) {
         if self.flags.carry.is_some() {
             let carry = self.carry();
             self.builder.set(frame::CARRY, carry);
