@@ -141,3 +141,28 @@ fn the_readme_and_the_index_list_every_page() {
         assert!(name == "README.md" || index.contains(&format!("({name})")), "docs/README.md does not list {name}");
     }
 }
+
+/// Whether a span of code names a file or a folder that is committed, and not a pattern or what a tool leaves behind.
+fn is_path_in_checkout(code: &str) -> bool {
+    let tops = ["sim/", "runtime/", "compiler/", "golden/", "fuzz/", "cli/", "docs/", ".ci/"];
+    let is_pattern = code.contains("NAME") || code.contains('*');
+    tops.iter().any(|top| code.starts_with(top)) && !is_pattern && !["fuzz/corpus", "fuzz/artifacts"].contains(&code)
+}
+
+#[test]
+fn every_path_in_the_checkout_is_there() {
+    let mut missing = Vec::new();
+    let mut paths = 0;
+    for (path, page) in pages() {
+        let prose: String = page.split("\n```").step_by(2).collect();
+        let first_words = prose.split('`').skip(1).step_by(2).filter_map(|code| code.split_whitespace().next());
+        for named in first_words.filter(|word| is_path_in_checkout(word)) {
+            paths += 1;
+            if !here("..").join(named).exists() {
+                missing.push(format!("{}: {named}", path.display()));
+            }
+        }
+    }
+    assert!(missing.is_empty(), "{missing:#?}");
+    assert!(paths >= 50, "only {paths} paths were found");
+}
