@@ -18,6 +18,8 @@ const MERGED_REGION: i64 = 2_000_000;
 /// Translating an instruction, and starting on a region.
 const TRANSLATED_INSTRUCTION: i64 = 10_000;
 const TRANSLATED_REGION: i64 = 200_000;
+/// About how many warm instructions are translated with a hot block.
+const NEIGHBOURS: i64 = 50;
 
 /// The cost of running a block once on Unicorn.
 pub(super) fn block_cost(instructions: usize) -> i64 {
@@ -39,7 +41,7 @@ impl Threshold {
     pub(super) fn patience(self, instructions: usize) -> i64 {
         match self {
             Self::Never => i64::MAX,
-            Self::Payback => TRANSLATED_REGION + TRANSLATED_INSTRUCTION * instructions as i64,
+            Self::Payback => TRANSLATED_REGION + TRANSLATED_INSTRUCTION * (instructions as i64 + NEIGHBOURS),
             Self::Runs(runs) => i64::from(runs) * block_cost(instructions),
         }
     }

@@ -128,9 +128,11 @@ fn zero_times_infinity(
 
 /// Whether code near an address may read the sticky flags: by `MRS` on Arm, or from `fflags` or `fcsr` on RISC-V.
 pub(super) fn code_near_reads_flags(machine: &Machine, address: u64) -> bool {
-    let reads_flags = |bytes: &[u8]| match (machine.target.arch(), bytes) {
-        (Arch::Arm, [0xef, 0xf3, 0..=3, 0x80..=0x8f]) => true,
-        (Arch::RiscV, [0x73 | 0xf3, _, csr, 0]) => matches!(csr >> 4, 1 | 3),
+    let is_arm = machine.target.arch() == Arch::Arm;
+    let first_bytes = if is_arm { [0xef, 0xef] } else { [0x73, 0xf3] };
+    let reads_flags = |code: &[u8]| match code {
+        [_, 0xf3, 0..=3, 0x80..=0x8f, ..] if is_arm => true,
+        [_, _, csr, 0, ..] if !is_arm => matches!(csr >> 4, 1 | 3),
         _ => false,
     };
     let near = address.saturating_sub(NEARBY_BYTES)..address + NEARBY_BYTES;
@@ -139,6 +141,7 @@ pub(super) fn code_near_reads_flags(machine: &Machine, address: u64) -> bool {
         let mut code = vec![0; (page.end - page.start) as usize + 2];
         machine.permissions.allow_any(page.clone(), AccessKind::Fetch)
             && machine.memory.read(page.start, &mut code).is_ok()
-            && code.windows(4).step_by(2).any(reads_flags)
+            && memchr::memchr2_iter(first_bytes[0], first_bytes[1], &code)
+                .any(|at| at % 2 == 0 && reads_flags(&code[at..]))
     })
 }
