@@ -207,11 +207,19 @@ fn evaluate_rounded<'a>(
         Op::LogSoftmax => softmax::log_softmax(input, output),
         Op::L2Normalize => reduce::l2_normalize(input, output),
         Op::Resize { positions } => resize::resize(input, positions, output),
-        Op::Gather { axis } => movement::gather(input, &inputs[1], *axis),
-        Op::Reshape { .. } | Op::Store => Computed::exact(input.values.clone()),
-        Op::StridedCopy { shape, offset, strides } => movement::strided_copy(input, shape, *offset, strides),
-        Op::Pad { amounts, value } => movement::pad(input, amounts, *value, output),
-        Op::Concat { axis } => movement::concat(&inputs, *axis),
+        Op::Gather { .. }
+        | Op::Reshape { .. }
+        | Op::Store
+        | Op::StridedCopy { .. }
+        | Op::Pad { .. }
+        | Op::Concat { .. } => {
+            if output.dtype() == DType::Int64 {
+                let operands: Vec<_> = (0..inputs.len()).map(stored).collect();
+                return Ok(Expected { value: whole_numbers::moved(&node.op, &operands, output)?, tolerance: None });
+            }
+            let views: Vec<_> = inputs.iter().map(|input| input.values.view()).collect();
+            Computed::exact(movement::moved(&node.op, &views, output, |value| value, f64::from))
+        }
     };
     let value = Array::from_values(output.dtype(), output.shape(), computed.values.iter().copied())?;
     let tolerance =

@@ -1,33 +1,48 @@
-//! Operators that only move elements.
+//! Operators that only move elements. These are of any type, so that an `int64` need not pass through an `f64`.
 
-use microrig_compiler::graph::Tensor;
-use ndarray::{ArrayD, Axis, Slice};
+use microrig_compiler::graph::{Op, Tensor};
+use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
 
-use super::{Computed, Operand};
+/// The result of an operator that only moves elements. `number` reads an element as an index, and `element`
+/// makes one to pad with.
+pub(super) fn moved<T: Copy>(
+    op: &Op,
+    inputs: &[ArrayViewD<T>],
+    output: &Tensor,
+    number: fn(T) -> f64,
+    element: fn(f32) -> T,
+) -> ArrayD<T> {
+    let input = &inputs[0];
+    match op {
+        Op::Reshape { .. } | Op::Store => input.to_owned(),
+        Op::StridedCopy { shape, offset, strides } => strided_copy(input, shape, *offset, strides),
+        Op::Pad { amounts, value } => pad(input, amounts, element(*value), output),
+        Op::Concat { axis } => {
+            ndarray::concatenate(Axis(*axis), inputs).expect("the graph checks that the shapes agree")
+        }
+        Op::Gather { axis } => gather(input, inputs[1].iter().copied().map(number), *axis),
+        _ => unreachable!("{op:?} does more than move elements"),
+    }
+}
 
-pub(super) fn strided_copy(input: &Operand, shape: &[usize], offset: usize, strides: &[isize]) -> Computed {
-    let flat: Vec<f64> = input.values.iter().copied().collect();
+fn strided_copy<T: Copy>(input: &ArrayViewD<T>, shape: &[usize], offset: usize, strides: &[isize]) -> ArrayD<T> {
+    let flat: Vec<T> = input.iter().copied().collect();
     let source = |at: ndarray::IxDyn| {
         strides.iter().enumerate().map(|(axis, stride)| at[axis] as isize * stride).sum::<isize>() + offset as isize
     };
-    Computed::exact(ArrayD::from_shape_fn(shape, |at| flat[source(at) as usize]))
+    ArrayD::from_shape_fn(shape, |at| flat[source(at) as usize])
 }
 
-pub(super) fn pad(input: &Operand, amounts: &[[usize; 2]], value: f32, output: &Tensor) -> Computed {
-    let mut padded = ArrayD::from_elem(output.shape(), f64::from(value));
+fn pad<T: Copy>(input: &ArrayViewD<T>, amounts: &[[usize; 2]], value: T, output: &Tensor) -> ArrayD<T> {
+    let mut padded = ArrayD::from_elem(output.shape(), value);
     let interior =
         |axis: ndarray::AxisDescription| Slice::from(amounts[axis.axis.0][0]..axis.len - amounts[axis.axis.0][1]);
-    padded.slice_each_axis_mut(interior).assign(&input.values);
-    Computed::exact(padded)
+    padded.slice_each_axis_mut(interior).assign(input);
+    padded
 }
 
-pub(super) fn concat(inputs: &[Operand], axis: usize) -> Computed {
-    let views: Vec<_> = inputs.iter().map(|input| input.values.view()).collect();
-    Computed::exact(ndarray::concatenate(Axis(axis), &views).expect("the graph checks that the shapes agree"))
-}
-
-pub(super) fn gather(input: &Operand, indices: &Operand, axis: usize) -> Computed {
-    let size = input.values.shape()[axis] as f64;
-    let within = |index: &f64| (if *index < 0.0 { index + size } else { *index }).clamp(0.0, size - 1.0) as usize;
-    Computed::exact(input.values.select(Axis(axis), &indices.values.iter().map(within).collect::<Vec<_>>()))
+fn gather<T: Copy>(input: &ArrayViewD<T>, indices: impl Iterator<Item = f64>, axis: usize) -> ArrayD<T> {
+    let size = input.shape()[axis] as f64;
+    let within = |index: f64| (if index < 0.0 { index + size } else { index }).clamp(0.0, size - 1.0) as usize;
+    input.select(Axis(axis), &indices.map(within).collect::<Vec<_>>())
 }

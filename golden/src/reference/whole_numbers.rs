@@ -1,8 +1,11 @@
-//! Casts and comparisons of integers that have no scale. They are read from their bytes, since an `f64` cannot hold
-//! every `int64`.
+//! Casts, comparisons and moves of integers that have no scale. They are read from their bytes, since an `f64` cannot
+//! hold every `int64`.
 
-use microrig_runtime::{Array, DType};
+use microrig_compiler::graph::{Op, Tensor};
+use microrig_runtime::{Array, DType, Error};
 use ndarray::ArrayD;
+
+use super::movement;
 
 pub(super) fn exactly(array: &Array) -> ArrayD<i64> {
     let values = match array.dtype() {
@@ -10,6 +13,14 @@ pub(super) fn exactly(array: &Array) -> ArrayD<i64> {
         _ => array.values().map(|value| value as i64).collect(),
     };
     ArrayD::from_shape_vec(array.shape(), values).expect("an array has its shape's elements")
+}
+
+/// The result of an operator that only moves `int64` elements.
+pub(super) fn moved(op: &Op, operands: &[&Array], output: &Tensor) -> Result<Array, Error> {
+    let operands: Vec<_> = operands.iter().copied().map(exactly).collect();
+    let views: Vec<_> = operands.iter().map(|operand| operand.view()).collect();
+    let result = movement::moved(op, &views, output, |index| index as f64, |padding| padding as i64);
+    Array::from_bytes(output.tensor_type.clone(), result.iter().flat_map(|value| value.to_le_bytes()).collect())
 }
 
 /// A cast to `int32` or `int64`.

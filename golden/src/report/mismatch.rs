@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use microrig_runtime::Array;
+use microrig_runtime::{Array, DType};
 use microrig_sim::support::grouped;
 use microrig_sim::support::text::one_line;
 use serde::{Deserialize, Serialize};
@@ -50,6 +50,10 @@ impl Number {
     /// The element at a position of an array.
     pub fn at(array: &Array, position: usize) -> Self {
         match array.value(position) {
+            // An `f64` would show two large integers that differ as one.
+            _ if array.dtype() == DType::Int64 => {
+                Self::Integer(i64::from_le_bytes(array.bytes().as_chunks().0[position]))
+            }
             value if !array.dtype().is_float() => Self::Integer(value as i64),
             value if !value.is_finite() => Self::Other(value.to_string()),
             // The shortest digits that name a float32 read better than its exact value.

@@ -2,10 +2,12 @@
 
 use approx::assert_relative_eq;
 use microrig_compiler::Toolchain;
-use microrig_compiler::graph::{Activation, BinaryKind, Function, Graph, GraphBuilder, Op, Quantization, TensorId};
-use microrig_golden::report::{Comparison, Report, Run, ToleranceSource, Verdict};
+use microrig_compiler::graph::{
+    Activation, BinaryKind, Element, Function, Graph, GraphBuilder, Op, Quantization, TensorId,
+};
+use microrig_golden::report::{Comparison, Number, Report, Run, ToleranceSource, Verdict};
 use microrig_golden::{Bench, Tolerance, reference};
-use microrig_runtime::{Array, DType, Module};
+use microrig_runtime::{Array, DType, Module, TensorType};
 
 use crate::support::{board, build, options};
 
@@ -216,4 +218,33 @@ fn a_pass_that_left_something_untested_says_so_in_every_form() {
     }
     wide.bench.tolerance = Some(Tolerance { relative: 0.0, absolute: 1.9 });
     assert_eq!(wide.expecting(&[-1.0, -2.0]).reservation(), None);
+}
+
+#[test]
+fn integers_too_large_for_a_float_are_moved_compared_and_shown_exactly() {
+    let wide = |values: &[i64]| {
+        let bytes = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        Array::from_bytes(TensorType::new(DType::Int64, &[values.len()]), bytes).unwrap()
+    };
+    let [a, b, c] = [(1 << 60) + 1, i64::MIN + 1, i64::MAX - 1];
+    let input = wide(&[a, b]);
+    let mut graph = GraphBuilder::new("moves");
+    let x = graph.input("x", input.tensor_type().clone(), None).unwrap();
+    let constant = graph.constant("constant", wide(&[c]), None).unwrap();
+    let indices = graph.constant("indices", wide(&[-1, 0, 1, 2]), None).unwrap();
+    let mut last = x;
+    for (name, op, other) in [
+        ("joined", Op::Concat { axis: 0 }, Some(constant)),
+        ("reversed", Op::StridedCopy { shape: vec![3], offset: 2, strides: vec![-1] }, None),
+        ("padded", Op::Pad { amounts: vec![[1, 0]], value: 0.0 }, None),
+        ("picked", Op::Gather { axis: 0 }, Some(indices)),
+    ] {
+        last = graph
+            .node(name, op, &Vec::from_iter([last].into_iter().chain(other)), Element::plain(DType::Int64))
+            .unwrap();
+    }
+    let subject = Subject::new(graph.finish(&[last]).unwrap(), input);
+    assert_eq!(subject.check(&[Some(wide(&[a, 0, c, b]))]).verdict, Verdict::Pass);
+    let mismatch = subject.check(&[Some(wide(&[a + 1, 0, c, b]))]).mismatch.expect("it passed");
+    assert_eq!((mismatch.expected, mismatch.actual), (Number::Integer(a + 1), Number::Integer(a)));
 }
