@@ -151,7 +151,13 @@ const THUMB: &[Family] = &[
     Family {
         name: "IT blocks",
         is_in: has_thumb2,
-        patterns: &["1011 1111 xxxx xxxx", "010000 1010 rrr rrr; 1011 1111 xxxx xx10", "1011 1111 xxxx 1000"],
+        patterns: &[
+            "1011 1111 xxxx xxxx",
+            "010000 1010 rrr rrr; 1011 1111 xxxx xx10",
+            // A count's lowest bits make the condition change from pass to pass.
+            "00110 AAA 00000001; 00000 1111x AAA BBB; 1011 1111 00xx xx10",
+            "00110 AAA 00000001; 00000 11111 AAA BBB; 1011 1111 000x 1000; 011 xx sssss ppp ddd",
+        ],
     },
     Family {
         name: "DSP",
