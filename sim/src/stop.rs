@@ -6,7 +6,7 @@ use crate::{Access, AccessKind, CpuFault};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stop {
-    /// The code jumped to [`Device::return_address`].
+    /// The code jumped to [`Device::return_address`](crate::Device::return_address).
     Returned,
     /// The program counter is at a `BKPT` or `EBREAK`, which has not been counted.
     Trap,
