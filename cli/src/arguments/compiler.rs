@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use microrig::{Board, CompileOptions, Graph, Module, Sources, Toolchain, ToolchainOptions};
-use microrig_runtime::ReadLog;
+use microrig_runtime::{ReadLog, files};
 
 use super::CoreFlags;
 use super::memory::Memory;
@@ -81,8 +81,8 @@ impl Compiler {
         Ok(module)
     }
 
-    /// The compiler's version and flags, and a hash of all that it reads for generated code: a wrapper, a file of
-    /// flags, headers. The smallest example stands for every model.
+    /// The compiler's version and flags, and a hash of all else that decides generated code: a wrapper and the flags
+    /// that it adds, a file of flags, headers. The smallest example stands for every model.
     pub fn fingerprint(&self, board: &Board) -> Result<String, Failure> {
         let board = board.enlarged();
         let (graph, _) = microrig::examples::load("digits")?;
@@ -93,6 +93,7 @@ impl Compiler {
         let reads = ReadLog::start();
         // Flags that are meant for the user's own C may not suit generated code. What was read until then still counts.
         let _ = toolchain.build(&sources);
-        Ok(format!("{} #{}", toolchain.describe()?, &reads.fingerprint()[..16]))
+        let inputs = format!("{} {:?}", reads.fingerprint(), toolchain.effective_flags()?);
+        Ok(format!("{} #{}", toolchain.describe()?, &files::sha256(inputs.as_bytes())[..16]))
     }
 }

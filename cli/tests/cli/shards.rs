@@ -146,3 +146,16 @@ fn shards_must_agree_on_every_file_that_any_check_reads_but_not_on_where_it_lies
         elsewhere.microrig("merge 1.json 2.json").exits(2).says("2.json is foreign");
     }
 }
+
+#[test]
+fn shards_must_agree_on_the_flags_that_a_wrapper_takes_from_the_environment() {
+    let desk = Desk::empty();
+    desk.write("wrapper", "#!/bin/sh\nexec arm-none-eabi-gcc \"$@\" $EXTRA\n");
+    desk.shell("chmod +x wrapper");
+    desk.write("microrig.toml", "format = 1\n[[model]]\npath = 'example:digits'\nflags = '--cc ./wrapper'");
+    desk.microrig("suite --shard 1/2 --json 1.json").exits(0);
+    for (extra, code) in [("", 0), ("-O0", 2)] {
+        finish(desk.command("suite --shard 2/2 --json 2.json").env("EXTRA", extra)).exits(0);
+        desk.microrig("merge 1.json 2.json").exits(code);
+    }
+}

@@ -39,15 +39,28 @@ impl Commands {
     /// Adds what the compiler's own command line names, of which the commands show only the effect.
     pub fn add_invocation(&mut self, program: &str, flags: &[String]) {
         if let Some(path) = find_program(program) {
-            if is_script(&path) { &mut self.files } else { &mut self.programs }.insert(path);
+            if is_script(&path) {
+                add_script(path, &mut self.files);
+            } else {
+                self.programs.insert(path);
+            }
         }
         for path in flags.iter().filter_map(|flag| flag.strip_prefix('@')) {
             add_response_file(path, &mut self.files);
         }
     }
 
+    fn words(&self) -> impl Iterator<Item = String> {
+        self.text.lines().filter(|line| line.starts_with(' ')).flat_map(words)
+    }
+
     fn has_flag(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
-        self.text.lines().filter(|line| line.starts_with(' ')).flat_map(words).any(|word| is_wanted(&word))
+        self.words().any(|word| is_wanted(&word))
+    }
+
+    /// Their words but for paths, which differ from one machine to another.
+    pub fn portable_words(&self) -> Vec<String> {
+        self.words().filter(|word| !word.contains('/')).collect()
     }
 
     pub fn asks_for_lto(&self) -> bool {
@@ -99,6 +112,26 @@ pub(super) fn is_script(path: &Path) -> bool {
     let mut start = [0; 2];
     fs::File::open(path).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start)).is_ok()
         && start == *b"#!"
+}
+
+/// Adds a script, and the other scripts that it names: by their paths, beside itself or on the search path.
+fn add_script(path: PathBuf, files: &mut BTreeSet<PathBuf>) {
+    let Some(text) = path.to_str().and_then(files::read_source) else { return };
+    let Ok(real) = path.canonicalize() else { return };
+    if files.iter().any(|known| known.canonicalize().is_ok_and(|known| known == real)) {
+        return;
+    }
+    files.insert(path);
+    let is_break = |letter: char| letter.is_whitespace() || "\"'`;|&()<>={}".contains(letter);
+    for word in BTreeSet::from_iter(text.split(is_break)) {
+        // In such as `$here/inner` or `$(dirname "$0")/lib/inner`, the start stands for the script's own folder.
+        let beside = real.with_file_name(word.split_once('/').map_or(word, |(_, rest)| rest));
+        for named in find_program(word).into_iter().chain([beside]) {
+            if named.is_file() && is_script(&named) {
+                add_script(named, files);
+            }
+        }
+    }
 }
 
 /// Adds the file that a flag is, or has as its value.

@@ -92,6 +92,13 @@ impl Toolchain {
         ])
     }
 
+    /// The flags that its passes really get, from the user, a wrapper or the environment. Paths are left out.
+    #[doc(hidden)]
+    pub fn effective_flags(&self) -> Result<Vec<String>, Error> {
+        let commands = self.driver()?.commands(&self.flags_without_lto(GENERATED_FLAGS));
+        Ok(commands.map(|commands| commands.portable_words()).unwrap_or_default())
+    }
+
     /// The first line of the compiler's version.
     #[doc(hidden)]
     pub fn version(&self) -> Result<String, Error> {

@@ -115,3 +115,15 @@ fn what_the_users_sources_include_is_in_the_log() {
         }
     }
 }
+
+#[test]
+fn a_script_that_a_wrapper_runs_is_in_the_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    wrap(folder, "$here/inner");
+    for edit in ["", "# edited"] {
+        fs::write(folder.join("inner"), format!("#!/bin/sh\n{edit}\nexec arm-none-eabi-gcc \"$@\"")).unwrap();
+        fs::set_permissions(folder.join("inner"), fs::Permissions::from_mode(0o755)).unwrap();
+        assert!(build(folder, 1, &[]).1 && !build(folder, 1, &[]).1, "{edit}");
+    }
+}
