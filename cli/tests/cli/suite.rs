@@ -218,3 +218,15 @@ fn update_records_no_answers_that_are_all_nan() {
     desk.microrig("suite cases --update").exits(0);
     assert_eq!(desk.tensor("cases/log/test_data_set_0/output_0.npy").value(0), 0.0);
 }
+
+#[test]
+fn a_data_set_below_a_models_own_is_refused_unless_it_is_another_models() {
+    let desk = Desk::empty().with("relu-float32", "net");
+    desk.shell("mkdir -p data/more/yet; cp -r net data/test_data_set_0; cp -r net data/more/yet/test_data_set_0");
+    let entry = |name: &str, data: &str| format!("[[model]]\nname = '{name}'\npath = 'net.tflite'\ndata = '{data}'\n");
+    let settings = format!("format = 1\n{}", entry("one", "data"));
+    desk.write("microrig.toml", &settings);
+    desk.microrig("suite").exits(2).says("data/more/yet/test_data_set_0: this data set would go unused");
+    desk.write("microrig.toml", settings + &entry("two", "data/more/yet"));
+    desk.microrig("suite").exits(0).says("2 passed");
+}

@@ -93,12 +93,33 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// A data set that lies deeper than a folder's own, and belongs to no other model.
+    fn buried_data_set(&self, folder: &Path) -> Option<PathBuf> {
+        let is_data_set = |path: &PathBuf| name_of(path).starts_with(data_set::PREFIX);
+        let mut below = paths_in(folder).unwrap_or_default();
+        below.retain(|path| !is_data_set(path) && !path.is_symlink() && !self.taken.contains(&real(path)));
+        below.iter().find_map(|inner| {
+            let paths = paths_in(inner).ok()?;
+            if paths.iter().any(|path| is_model(&name_of(path))) {
+                return None;
+            }
+            paths.into_iter().find(is_data_set).or_else(|| self.buried_data_set(inner))
+        })
+    }
+
     fn add_model(&mut self, model: &ModelSettings) {
         let contents = match (model.path.is_dir(), &model.data) {
             (true, None) => Contents::of_folder(&model.path),
             (true, Some(_)) => Err(Error::file(&model.path, "a case's folder has its own data sets; leave out `data`")),
             (false, data) => Contents::of_model(&model.path, data.as_deref()),
         };
+        let contents =
+            contents.and_then(|contents| match contents.data.as_deref().and_then(|data| self.buried_data_set(data)) {
+                Some(place) => {
+                    Err(Error::file(place, "this data set would go unused; move it up beside the case's others"))
+                }
+                None => Ok(contents),
+            });
         self.add(&within(&model.path).unwrap_or_else(|| model.path.clone()), model, contents);
     }
 }
