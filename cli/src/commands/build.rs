@@ -81,7 +81,7 @@ fn compile(arguments: &Build, context: &Context) -> Result<Option<Outcome>, Fail
 
 /// The folder of -o, once it is known to hold nothing that has been read.
 fn folder(context: &Context) -> Result<&Path, Failure> {
-    Ok(context.files.place("-o")?.expect("only --emit-ir does without it"))
+    Ok(context.files.module_folder()?.expect("only --emit-ir does without it"))
 }
 
 fn save_module(module: &Module, bench: &Bench, context: &Context) -> Result<Outcome, Failure> {

@@ -38,6 +38,13 @@ pub fn resolved(path: &Path) -> PathBuf {
     resolve(PathBuf::new(), &absolute(path), &mut links)
 }
 
+/// The path itself, unless it would lead to something that is there only once its missing folders are made, as
+/// `new/../model.tflite` does. Then it is the path of that thing, so that no check takes the place for a free one.
+pub fn without_detour(path: &Path) -> PathBuf {
+    let place = resolved(path);
+    if !path.exists() && place.exists() { place } else { path.into() }
+}
+
 fn resolve(mut place: PathBuf, rest: &Path, links: &mut usize) -> PathBuf {
     for part in rest.components() {
         match part {

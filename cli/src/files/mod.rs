@@ -75,7 +75,10 @@ impl Output {
 
 impl Files {
     /// `named` are the files that the command line says are to be read.
-    pub fn new(named: &[PathBuf], outputs: Vec<Output>, baselines: Vec<KnownBaseline>, replace: Replace) -> Self {
+    pub fn new(named: &[PathBuf], mut outputs: Vec<Output>, baselines: Vec<KnownBaseline>, replace: Replace) -> Self {
+        for output in &mut outputs {
+            output.path = identity::without_detour(&output.path);
+        }
         let files = Self { reads: ReadLog::start(), outputs, baselines, replace };
         for path in named.iter().chain(files.baselines.iter().map(|baseline| &baseline.path)) {
             files.will_read(path);
@@ -143,11 +146,11 @@ impl Files {
     fn refuse_shared_place(&self, output: &Output) -> Result<(), Failure> {
         let earlier = self.outputs.iter().take_while(|other| other.flag != output.flag);
         let folders = self.outputs.iter().filter(|other| !matches!(other.kind, OutputKind::File(_)));
-        // A report may go into a module's folder, once that is made. A plan is written first, and would be in the way.
-        let is_plan = output.kind == OutputKind::File(Form::Plan);
+        // A report may go beside a module's saved files. A plan is written first, and would be in the way.
+        let suits_a_module = output.kind == OutputKind::File(Form::Report) && !is_named_like_a_modules(&output.path);
         let is_taken_by = |other: &&Output| {
             Identity::of(&other.path) == Identity::of(&output.path)
-                || (other.kind == OutputKind::Tensors || is_plan) && other.touches(&output.path)
+                || (other.kind == OutputKind::Tensors || !suits_a_module) && other.touches(&output.path)
         };
         match earlier.chain(folders).filter(|other| other.flag != output.flag).find(is_taken_by) {
             Some(other) => {
@@ -181,6 +184,24 @@ impl Files {
         Ok(Some(&output.path))
     }
 
+    /// The folder of -o, ready to be replaced. A report in it that this command will write again is removed.
+    pub fn module_folder(&self) -> Result<Option<&Path>, Failure> {
+        let Some(module) = self.output("-o") else { return Ok(None) };
+        self.check()?;
+        for report in &self.outputs {
+            let place = identity::resolved(&report.path);
+            if report.kind == OutputKind::File(Form::Report)
+                && report.path != Path::new(STDOUT)
+                && module.touches(&place)
+                && place.is_file()
+            {
+                std::fs::remove_file(place)
+                    .map_err(|error| report.refusal(format_args!("cannot replace it: {error}")))?;
+            }
+        }
+        Ok(Some(&module.path))
+    }
+
     /// Writes the file of a flag, if that was given.
     pub fn write(&self, flag: &str, contents: impl FnOnce() -> String) -> Result<(), Failure> {
         if let Some(path) = self.place(flag)? {
@@ -199,4 +220,11 @@ impl Files {
 /// The part of a folder's path that is there, if that is no folder.
 fn file_in_the_way(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|path| path.exists()).filter(|path| !path.is_dir())
+}
+
+/// Whether a module or a pipeline could have a file of this name.
+fn is_named_like_a_modules(path: &Path) -> bool {
+    let path = identity::resolved(path);
+    path.ends_with("manifest.json")
+        || path.extension().is_some_and(|own| ["c", "h", "o", "a", "toml"].iter().any(|extension| own == *extension))
 }

@@ -234,3 +234,29 @@ fn a_finding_that_is_found_again_keeps_what_was_added_to_its_folder() {
     desk.microrig(line).exits(1);
     assert_eq!(desk.shell("cksum findings/*/*").stdout, before);
 }
+
+#[test]
+fn a_path_through_a_missing_folder_is_judged_by_where_it_would_lead() {
+    let desk = desk();
+    desk.shell("ln -s new/../step.h link");
+    for flag in ["--json", "--html", "--emit-plan", "--profile"] {
+        assert_harmless(&desk, &format!("check net.tflite {flag} new/../net.tflite"), "which this command reads");
+        assert_harmless(&desk, &format!("check net.tflite {flag} new/../step.h"), "a file is there");
+    }
+    assert_harmless(&desk, "check net.tflite --json link", "a file is there");
+    assert_harmless(&desk, "check net.tflite --data-set net --output-dir new/../net", "which this command reads");
+    desk.microrig("build net.tflite -o module").exits(0);
+    desk.microrig("build net.tflite -o new/../module").exits(0);
+}
+
+#[test]
+fn a_report_may_go_beside_a_modules_files_every_time_and_never_over_them() {
+    let desk = desk();
+    for _ in 0..2 {
+        desk.microrig("build net.tflite -o module --json module/report.json").exits(0);
+        assert!(desk.text("module/report.json").contains("\"pass\""));
+    }
+    for name in ["manifest.json", "net.c"] {
+        assert_harmless(&desk, &format!("build net.tflite -o module --json module/{name} --force"), "-o goes there");
+    }
+}

@@ -5,7 +5,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
 use std::path::{Component, Path, PathBuf};
 
-use crate::Error;
+use crate::{Error, ReadLog};
 
 const MAX_OPEN_FILES: usize = 64;
 /// The magic number, then a bit each for exit codes and for a standard error apart from standard output.
@@ -83,6 +83,8 @@ impl HostFiles {
             ":semihosting-features" if kind > 0 || is_both_ways => Err(io::ErrorKind::PermissionDenied.into()),
             ":semihosting-features" => Ok(Open::Features(Cursor::new(FEATURES))),
             _ => self.resolve(name).and_then(|path| {
+                // What the program writes must be as safe from a report as what it reads.
+                ReadLog::note(&path);
                 let mut options = OpenOptions::new();
                 options.read(kind == 0 || is_both_ways).write(kind > 0 || is_both_ways);
                 options.create(kind > 0).truncate(kind == 1).append(kind == 2).open(path).map(Open::File)
