@@ -8,6 +8,7 @@ mod failure;
 mod files;
 mod idle_flags;
 mod input;
+mod linker_flags;
 mod prepare;
 mod print;
 mod progress;
@@ -59,6 +60,10 @@ fn main() -> ExitCode {
 
 fn run(command: Command, is_stdout_taken: bool, context: &Context, report: &mut Report) -> Result<(), Failure> {
     context.review_flags(|known| known.writes_files = context.files.has_outputs())?;
+    // Each check of a suite reviews its own.
+    if !matches!(command, Command::Suite(_)) {
+        linker_flags::review(context)?;
+    }
     match command {
         Command::Check(arguments) => commands::check::run(&arguments.with_data_set()?, context, report),
         Command::Run(arguments) => commands::run::run(&arguments, context, report),

@@ -39,6 +39,15 @@ pub fn run(arguments: &Call, context: &Context, report: &mut Report) -> Result<(
     arguments.outputs.write(&outcome.outputs, context)
 }
 
+/// A number that fits in so many bits, signed or not. It is decimal, or hexadecimal after `0x`.
+fn integer(text: &str, bits: u32) -> Option<i128> {
+    let number = match text.strip_prefix("0x") {
+        Some(digits) => i128::from_str_radix(digits, 16).ok()?,
+        None => text.parse().ok()?,
+    };
+    (-(1 << (bits - 1))..1 << bits).contains(&number).then_some(number)
+}
+
 fn argument(text: &str) -> Result<CallArgument, Failure> {
     let malformed = || {
         Failure::Input(format!(
@@ -50,8 +59,8 @@ fn argument(text: &str) -> Result<CallArgument, Failure> {
         "in" => return Ok(CallArgument::In(tensors::read_as_stored(value)?)),
         "inout" => return Ok(CallArgument::InOut(tensors::read_as_stored(value)?)),
         "out" => return Ok(CallArgument::Out(value.parse()?)),
-        "i32" => value.parse().ok().map(Arg::I32),
-        "i64" => value.parse().ok().map(Arg::I64),
+        "i32" => integer(value, 32).map(|bits| Arg::I32(bits as i32)),
+        "i64" => integer(value, 64).map(|bits| Arg::I64(bits as i64)),
         "f32" => value.parse().ok().map(Arg::F32),
         "f64" => value.parse().ok().map(Arg::F64),
         _ => return Err(malformed()),

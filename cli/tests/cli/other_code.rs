@@ -207,3 +207,37 @@ fn the_libraries_remedies_are_given_their_flags() {
     desk.microrig("run example:digits --max-instructions 9").exits(1).says("--max-instructions");
     desk.microrig("run example:digits --cc no-such-compiler").exits(3).says("--cc");
 }
+
+#[test]
+fn a_linkers_flag_is_refused_if_it_would_change_the_code_and_else_noted() {
+    let desk = desk(&[("f.c", "int f(void) { return 1; }")]);
+    let call = |flags: &str| desk.microrig(&format!("call f.c --function f --cflags '{flags}'"));
+    for flags in ["-Wl,--wrap=g", "-Wl,--gc-sections,-wrap,g", "-Xlinker --defsym=a=1", "-O1 -lown", "-l own"] {
+        call(flags).exits(2).says("link the program yourself");
+    }
+    for flags in ["-Wl,--gc-sections", "-Wl,-Map=wrap", "-lm", "-L lib", "-Tflash.ld"] {
+        call(flags).exits(0).says("is for the linker, and does nothing");
+    }
+    assert_eq!(call("-Wall -O1").exits(0).stderr, "");
+}
+
+#[test]
+fn a_stripped_program_says_that_its_heap_is_unknown_and_no_report_replaces_a_programs_file() {
+    let source = "#include <stdio.h>\nint main(void) { return !fopen(\"data.txt\", \"r\"); }";
+    let desk = desk(&[("app.c", source), ("data.txt", "mine")]);
+    build(&desk, &format!("{M4} --specs=rdimon.specs app.c -o app.elf && arm-none-eabi-strip app.elf -o bare.elf"));
+    desk.microrig("exec bare.elf --host-dir . --budget ram=1MiB").exits(0).says("any heap is missing from its RAM");
+    assert!(!desk.microrig("exec app.elf --host-dir .").exits(0).stderr.contains("stripped"));
+    desk.microrig("exec app.elf --host-dir . --json data.txt --force").exits(2).says("which this command reads");
+    assert_eq!(desk.text("data.txt"), "mine");
+}
+
+#[test]
+fn an_unsigned_argument_may_be_large_or_hexadecimal() {
+    let desk = desk(&[("f.c", "int f(unsigned a, unsigned long long b) { return a == 4000000000u && b == ~0ull; }")]);
+    let call = |first: &str| format!("call f.c --function f --arg i32:{first} --arg i64:0xFFFFFFFFFFFFFFFF");
+    for first in ["4000000000", "0xee6b2800"] {
+        assert_eq!(passes(&desk, &call(first))["returned"], 1);
+    }
+    desk.microrig(&call("4294967296")).exits(2);
+}

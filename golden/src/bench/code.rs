@@ -131,6 +131,11 @@ impl Bench {
         outcome.run.set_counts(Some(exit.counts), &self.board);
         outcome.run.memory.set_sections(exit.sections);
         outcome.run.memory.has_own_heap = true;
+        if firmware.is_stripped() {
+            outcome.run.add_caveat(
+                "it is stripped of its symbols, so any heap is missing from its RAM; give it unstripped".into(),
+            );
+        }
         outcome.run.memory.stack_peak_bytes = exit.sections[Section::Stack];
         match exit.status {
             Ok(code) => {

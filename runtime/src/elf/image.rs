@@ -114,6 +114,10 @@ impl Image {
         self.globals.get(name).map(|index| &self.names[*index])
     }
 
+    pub fn has_global_functions(&self) -> bool {
+        self.globals.values().any(|index| self.names[*index].is_code)
+    }
+
     /// A global function by its symbol, or by its name in C++ if no other has that name.
     pub fn function(&self, name: &str) -> Result<&Name, Error> {
         if let Some(found) = self.global(name).filter(|found| found.is_code) {

@@ -53,6 +53,12 @@ impl Firmware {
         &self.board
     }
 
+    /// Whether it lacks the symbols by which its heap is measured.
+    #[doc(hidden)]
+    pub fn is_stripped(&self) -> bool {
+        !self.image.has_global_functions()
+    }
+
     /// Runs the program on a fresh simulator, or a device with one behind it, until it exits or faults.
     pub fn run(&self, device: &mut dyn Device, host: Host) -> Result<FirmwareExit, Error> {
         let free_memory = self.boot(simulator(device)?)?;
