@@ -117,7 +117,16 @@ pub enum Error {
 }
 
 fn list_undefined(symbols: &[(String, String)]) -> String {
-    symbols.iter().map(|(name, user)| format!("\n  {} (used in {user})", symbol::readable(name))).collect()
+    let mut list: String =
+        symbols.iter().map(|(name, user)| format!("\n  {} (used in {user})", symbol::readable(name))).collect();
+    let is_of_the_layout = |name: &str| {
+        matches!(name, "_sbrk" | "end" | "_end") || name.starts_with("__start_") || name.starts_with("__stop_")
+    };
+    if symbols.iter().any(|(name, _)| is_of_the_layout(name)) {
+        list += "\nthe C library's own heap and the bounds of sections come from a linker script; link the program \
+                 yourself, and give its .elf";
+    }
+    list
 }
 
 fn list_functions(functions: &[String]) -> String {

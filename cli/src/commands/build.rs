@@ -81,7 +81,13 @@ fn compile(arguments: &Build, context: &Context) -> Result<Option<Outcome>, Fail
 
 /// The folder of -o, once it is known to hold nothing that has been read.
 fn folder(context: &Context) -> Result<&Path, Failure> {
-    Ok(context.files.module_folder()?.expect("only --emit-ir does without it"))
+    let folder = context.files.module_folder()?.expect("only --emit-ir does without it");
+    if let (Ok(here), Ok(replaced)) = (std::env::current_dir(), folder.canonicalize())
+        && here.starts_with(replaced)
+    {
+        context.console.note("a build replaces the working folder with a new one; run `cd \"$PWD\"` to enter that");
+    }
+    Ok(folder)
 }
 
 fn save_module(module: &Module, bench: &Bench, context: &Context) -> Result<Outcome, Failure> {

@@ -260,3 +260,10 @@ fn a_report_may_go_beside_a_modules_files_every_time_and_never_over_them() {
         assert_harmless(&desk, &format!("build net.tflite -o module --json module/{name} --force"), "-o goes there");
     }
 }
+
+#[test]
+fn a_build_into_the_working_folder_says_how_to_enter_the_new_one() {
+    let desk = desk();
+    let script = "mkdir module; cd module; microrig build ../net.tflite -o .; cd \"$PWD\"; test -f manifest.json";
+    finish(&mut desk.shell_with_microrig(script)).exits(0).says("run `cd \"$PWD\"`");
+}

@@ -241,3 +241,17 @@ fn an_unsigned_argument_may_be_large_or_hexadecimal() {
     }
     desk.microrig(&call("4294967296")).exits(2);
 }
+
+#[test]
+fn what_only_a_linker_script_or_a_cpp_library_supplies_has_its_remedy() {
+    let desk = desk(&[
+        ("print.c", "#include <stdlib.h>\nint f(void) { return strtof(\"1.5\", 0); }"),
+        ("bounds.c", "extern char __start_own[]; int f(void) { return *__start_own; }"),
+        ("vector.cpp", "#include <vector>\nint f() { return 1; }"),
+    ]);
+    for file in ["print.c", "bounds.c"] {
+        desk.microrig(&format!("call {file} --function f")).exits(2).says("come from a linker script");
+    }
+    // Debian has no C++ library for bare RISC-V.
+    desk.microrig("call vector.cpp --function f --board rv32imc").exits(2).says("has no C++ library");
+}

@@ -230,3 +230,10 @@ fn a_data_set_below_a_models_own_is_refused_unless_it_is_another_models() {
     desk.write("microrig.toml", settings + &entry("two", "data/more/yet"));
     desk.microrig("suite").exits(0).says("2 passed");
 }
+
+#[test]
+fn the_command_to_run_a_dangling_data_set_again_names_it() {
+    let desk = desk_with(&[("relu-float32", "relu")]);
+    desk.shell("ln -s gone cases/relu/test_data_set_1");
+    desk.microrig("suite cases").exits(2).says("--data-set cases/relu/test_data_set_1");
+}

@@ -16,7 +16,7 @@ const HOOK_PREFIXES: [&str; 2] = ["__stack_chk_", "__cyg_profile_func_"];
 
 impl Toolchain {
     /// A library of the GNU toolchain. clang has none of its own for these targets, so it borrows them too.
-    fn gnu_library(&self, name: &str, is_for_target: bool) -> Result<Option<PathBuf>, Error> {
+    pub(super) fn gnu_library(&self, name: &str, is_for_target: bool) -> Result<Option<PathBuf>, Error> {
         let flags = if is_for_target { self.target.compiler_flags() } else { Vec::new() };
         Ok(match self.driver()? {
             driver if driver.is_clang => Driver::find(self.target, None).ok().and_then(|gnu| gnu.library(name, &flags)),

@@ -80,7 +80,15 @@ impl Toolchain {
         flags.extend(self.library_flags()?);
         flags.extend(["-idirafter".into(), scratch.path().display().to_string()]);
         flags.extend(self.flags(&[USER_FLAGS, if is_cpp(path) { CPP_FLAGS } else { &[] }].concat()));
-        let (object, mut read) = driver.compile(&scratch, path, &flags)?;
+        let mut compiled = driver.compile(&scratch, path, &flags);
+        if let Err(Error::Compilation { output, .. }) = &mut compiled
+            && is_cpp(path)
+            && self.gnu_library("libstdc++.a", true)?.is_none()
+        {
+            *output += "\nthis compiler has no C++ library; if a standard header is missing, install one (for Arm, on \
+                        Debian or Ubuntu: apt-get install libstdc++-arm-none-eabi-newlib)";
+        }
+        let (object, mut read) = compiled?;
         if driver.is_clang {
             read.insert(path.into());
             let folders = flags.iter().filter_map(|flag| flag.strip_prefix("-I")).chain(["."]);

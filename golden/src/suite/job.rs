@@ -119,7 +119,7 @@ impl JobRunner<'_> {
             if checked.run.verdict != Verdict::Pass {
                 checked.run.data_set =
                     data_set.as_ref().and_then(|own| Some(own.file_name()?.to_string_lossy().into()));
-                let failed = FailedCheck { data_set: data_set.filter(|folder| folder.exists()) };
+                let failed = FailedCheck { data_set: data_set.filter(|folder| folder.symlink_metadata().is_ok()) };
                 return Finished { failed: Some(failed), ..Finished::new(job, checked) };
             }
             passed.push(checked.run);
