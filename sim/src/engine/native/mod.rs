@@ -5,7 +5,7 @@
 //! counts only at its end. So whenever a check fails, the machine is exactly as it was at the segment's start, and
 //! Unicorn can run those instructions and decide what they do. Host code itself never reports a fault.
 //!
-//! Each load and store is checked, to the byte, against a range that is cached at its [`Site`]. That is also what keeps
+//! Each load and store is checked, to the byte, against a range that is cached at its [`Site`](site::Site). That is also what keeps
 //! guest code away from the host's memory.
 
 mod frame;
@@ -22,7 +22,7 @@ use self::host::{Code, Compiler};
 use self::lift::{Leaving, Segment};
 use self::plan::Plan;
 pub(super) use self::plan::Reach;
-use self::site::Site;
+use self::site::Sites;
 use super::history::{History, Threshold};
 use super::{Engine, Exit, HandOver};
 use crate::machine::{FlashTiming, Machine, Profile, overlap};
@@ -35,7 +35,8 @@ const MAX_REGIONS: usize = 10_000;
 const PATIENCE_WITH_SHORTCUTS: u32 = 64;
 
 struct Region {
-    code: Code,
+    /// Held so that it stays mapped.
+    _code: Code,
     segments: Range<usize>,
     /// The guest bytes that it was made from.
     sources: Vec<Range<u64>>,
@@ -48,12 +49,11 @@ pub(super) struct Native {
     /// By the index of their first segments.
     regions: BTreeMap<usize, Region>,
     segments: Vec<Segment>,
-    sites: Vec<Site>,
+    /// For each segment, its region's code and its number there.
+    entry_points: Vec<(usize, usize)>,
+    sites: Sites,
     /// The segment that starts at each address, outside any IT block.
     entries: HashMap<u64, usize>,
-    /// The sites that hold a range, and the machine's epoch that those are right for.
-    filled_sites: Vec<usize>,
-    access_epoch: u64,
     /// The wait states that host code charges. Loads from flash with any others are left to Unicorn.
     flash: Option<FlashTiming>,
     /// The instructions that are translated with no shortcuts, and how often each other segment's have failed.
@@ -78,10 +78,9 @@ impl Native {
             frame: Frame::default(),
             regions: BTreeMap::new(),
             segments: Vec::new(),
-            sites: Vec::new(),
+            entry_points: Vec::new(),
+            sites: Sites::default(),
             entries: HashMap::new(),
-            filled_sites: Vec::new(),
-            access_epoch: 0,
             flash,
             cautious: BTreeSet::new(),
             failed_shortcuts: HashMap::new(),
@@ -117,7 +116,7 @@ impl Native {
             self.forget_code(&(0..u64::MAX), &mut machine.profile);
         }
         let plan = Plan::discover(machine, history, threshold, reach, &|address| self.entries.contains_key(&address));
-        let (first_segment, first_site) = (self.segments.len(), self.sites.len());
+        let (first_segment, first_site) = (self.segments.len(), self.sites.all.len());
         let entries_until_busy = (reach == Reach::NewCode).then(|| threshold.entries_until_busy());
         let setting = lift::Setting {
             machine,
@@ -136,8 +135,9 @@ impl Native {
             self.failed.extend(plan.blocks.keys().map(|start| start.address));
             return Vec::new();
         };
+        self.entry_points.extend((0..lifted.segments.len()).map(|index| (code.address(), index)));
         self.segments.extend(lifted.segments);
-        self.sites.extend(lifted.sites);
+        self.sites.all.extend(lifted.sites);
         let segments = first_segment..self.segments.len();
         let mut entries = Vec::new();
         for index in segments.clone().filter(|index| self.segments[*index].start.it_state == 0) {
@@ -148,7 +148,7 @@ impl Native {
         for source in &sources {
             machine.note_translated(source.clone());
         }
-        self.regions.insert(first_segment, Region { code, segments, sources });
+        self.regions.insert(first_segment, Region { _code: code, segments, sources });
         if reach == Reach::AllCode {
             self.frame.unlink_all();
         }
@@ -195,10 +195,8 @@ impl Native {
     /// Runs host code from a segment until it leaves for a cause that needs Unicorn, and sets the program counter.
     fn dispatch(&mut self, machine: &mut Machine, mut segment: usize) -> HandOver {
         let (start, cause) = loop {
-            let (Some(compiler), region) = (&self.compiler, self.region_of(segment)) else {
-                unreachable!("a region was compiled")
-            };
-            let (entry, index) = (region.code.address(), segment - region.segments.start);
+            let compiler = self.compiler.as_ref().expect("a region was compiled");
+            let (entry, index) = self.entry_points[segment];
             match Leaving::decode(compiler.enter(&mut self.frame, entry, index)) {
                 Leaving::Unlinked { it_state } => {
                     let start = plan::Position { address: self.frame.operand(), it_state };
@@ -206,16 +204,14 @@ impl Native {
                         Some(&next) => segment = next,
                         None => break (start, HandOver::Untranslated),
                     }
-                    let region = self.region_of(segment);
-                    let (entry, index) = (region.code.address(), segment - region.segments.start);
+                    let (entry, index) = self.entry_points[segment];
                     self.frame.link(start.address, entry, index);
                 }
                 Leaving::Miss { site: index } => {
-                    let site = &self.sites[index];
-                    segment = site.segment;
-                    if !site.refill(machine, self.flash, &mut self.frame, || self.filled_sites.push(index)) {
-                        let cause =
-                            if site.is_merged { self.note_failed_shortcut(segment) } else { HandOver::Doubtful };
+                    segment = self.sites.all[index].segment;
+                    if !self.sites.refill(index, machine, self.flash, &mut self.frame) {
+                        let is_merged = self.sites.all[index].is_merged;
+                        let cause = if is_merged { self.note_failed_shortcut(segment) } else { HandOver::Doubtful };
                         break (self.segments[segment].start, cause);
                     }
                 }
@@ -247,12 +243,7 @@ impl Engine for Native {
         if !Frame::can_hold(machine) {
             return Ok(Exit::HandOver(HandOver::Doubtful));
         }
-        if self.access_epoch != machine.access_epoch {
-            self.access_epoch = machine.access_epoch;
-            for site in self.filled_sites.drain(..) {
-                self.sites[site].empty(&mut self.frame);
-            }
-        }
+        self.sites.revalidate(machine, &mut self.frame);
         self.has_run = true;
         self.frame.copy_in(machine);
         let cause = self.dispatch(machine, segment);

@@ -108,17 +108,21 @@ pub(super) fn may_translate(machine: &Machine, instruction: &Instruction) -> boo
         && !machine.breakpoints.contains(&instruction.address)
 }
 
-/// Where an instruction may go next, as far as its encoding tells. A call's return does not count.
-pub(super) fn direct_successors(instruction: &Instruction) -> impl Iterator<Item = Position> {
-    let target = match instruction.op {
+/// Where a branch goes, if its encoding tells.
+pub(super) fn direct_target(instruction: &Instruction) -> Option<u64> {
+    match instruction.op {
         Op::Branch { target, .. } => Some(target),
         Op::Jump { target, interworks: false, .. } if target.registers() == 0 => {
             u64::try_from(target.constant & !1).ok()
         }
         _ => None,
-    };
+    }
+}
+
+/// Where an instruction may go next, as far as its encoding tells. A call's return does not count.
+fn direct_successors(instruction: &Instruction) -> impl Iterator<Item = Position> {
     let may_fall = matches!(instruction.branch, None | Some(Branch::Conditional)) || instruction.it_state != 0;
-    target.map(Position::at).into_iter().chain(may_fall.then(|| Position::after(instruction)))
+    direct_target(instruction).map(Position::at).into_iter().chain(may_fall.then(|| Position::after(instruction)))
 }
 
 fn is_call(instruction: &Instruction) -> bool {

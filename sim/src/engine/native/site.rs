@@ -2,10 +2,11 @@
 //!
 //! Accesses at constant distances from one value share a site. Host code passes if
 //! `rotate_right(value - bias, log2(alignment)) < count`, which tests the range and the alignment at once, and then
-//! reaches `host + (value - bias) + distance`. On a miss it leaves, and [`Site::refill`] asks the machine.
+//! reaches `host + (value - bias) + distance`. On a miss it leaves, and [`Sites::refill`] asks the machine.
 //!
 //! The host's safety rests on one invariant: for every value that passes, all of `extent` is memory of the machine.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::frame::{Frame, Slot};
@@ -18,6 +19,8 @@ pub(super) const HOST: usize = 2;
 /// All ones if loads here wait for flash.
 pub(super) const WAITS: usize = 3;
 pub(super) const SLOTS: usize = 4;
+
+const RECENT_RANGES: usize = 16;
 
 pub(super) struct Site {
     pub slots: Slot,
@@ -34,42 +37,98 @@ pub(super) struct Site {
     pub is_merged: bool,
 }
 
-impl Site {
-    pub fn empty(&self, frame: &mut Frame) {
-        frame.set(self.slots.plus(COUNT), 0);
+/// Memory that host code may reach with no further check.
+#[derive(Clone)]
+struct OpenRange {
+    addresses: Range<u64>,
+    is_writable: bool,
+    /// Where it starts on the host.
+    host: u64,
+    waits_for_flash: bool,
+}
+
+/// Every site, and what they know of the machine's memory.
+#[derive(Default)]
+pub(super) struct Sites {
+    pub all: Vec<Site>,
+    /// Those that hold a range.
+    filled: Vec<usize>,
+    /// The ranges that the machine gave last, so that a site which goes from one buffer to another need not ask again.
+    recent: VecDeque<OpenRange>,
+    /// The machine's epoch that all this is right for.
+    access_epoch: u64,
+}
+
+impl Sites {
+    /// Empties every site, if what the machine allows may have changed.
+    pub fn revalidate(&mut self, machine: &Machine, frame: &mut Frame) {
+        if self.access_epoch == machine.access_epoch {
+            return;
+        }
+        self.access_epoch = machine.access_epoch;
+        self.recent.clear();
+        for site in self.filled.drain(..) {
+            frame.set(self.all[site].slots.plus(COUNT), 0);
+        }
     }
 
-    /// Caches a range that holds the accesses which host code has just missed on, and says whether there is one.
-    /// Calls `on_first_fill` if the site was empty.
+    /// Gives a site a range that holds the accesses which it has just missed on, and says whether there is one. `flash`
+    /// is the only wait that host code can charge.
     pub fn refill(
-        &self,
+        &mut self,
+        index: usize,
         machine: &mut Machine,
         flash: Option<FlashTiming>,
         frame: &mut Frame,
-        on_first_fill: impl FnOnce(),
     ) -> bool {
-        let address = frame.operand().wrapping_add_signed(self.offset) & machine.target.word_mask();
+        let site = &self.all[index];
+        let address = frame.operand().wrapping_add_signed(site.offset) & machine.target.word_mask();
         let (Some(start), Some(end)) =
-            (address.checked_add_signed(self.extent.start), address.checked_add_signed(self.extent.end))
+            (address.checked_add_signed(site.extent.start), address.checked_add_signed(site.extent.end))
         else {
             return false;
         };
-        let timing = machine.flash_timing(start);
-        if !address.is_multiple_of(self.alignment) || (timing.is_some() && timing != flash) {
+        if !address.is_multiple_of(site.alignment) {
             return false;
         }
-        let Some(open) = machine.open_range(start..end, self.is_write) else { return false };
-        let Ok(host) = machine.memory.locate(open.start, (open.end - open.start) as usize) else { return false };
+        let Some(open) = self.open_range(machine, flash, start..end, site.is_write) else { return false };
 
-        let first = (open.start + self.extent.start.unsigned_abs()).next_multiple_of(self.alignment);
-        let last = open.end - self.extent.end.unsigned_abs();
-        if frame.get(self.slots.plus(COUNT)) == 0 {
-            on_first_fill();
+        let site = &self.all[index];
+        let first = (open.addresses.start + site.extent.start.unsigned_abs()).next_multiple_of(site.alignment);
+        let last = open.addresses.end - site.extent.end.unsigned_abs();
+        if frame.get(site.slots.plus(COUNT)) == 0 {
+            self.filled.push(index);
         }
-        frame.set(self.slots.plus(BIAS), first.wrapping_sub(self.offset as u64));
-        frame.set(self.slots.plus(COUNT), (last - first) / self.alignment + 1);
-        frame.set(self.slots.plus(HOST), host.expose_provenance() as u64 + (first - open.start));
-        frame.set(self.slots.plus(WAITS), if timing.is_some() { u64::MAX } else { 0 });
+        frame.set(site.slots.plus(BIAS), first.wrapping_sub(site.offset as u64));
+        frame.set(site.slots.plus(COUNT), ((last - first) >> site.alignment.ilog2()) + 1);
+        frame.set(site.slots.plus(HOST), open.host + (first - open.addresses.start));
+        frame.set(site.slots.plus(WAITS), if open.waits_for_flash { u64::MAX } else { 0 });
         true
+    }
+
+    fn open_range(
+        &mut self,
+        machine: &mut Machine,
+        flash: Option<FlashTiming>,
+        span: Range<u64>,
+        is_write: bool,
+    ) -> Option<OpenRange> {
+        let serves = |open: &&OpenRange| {
+            open.addresses.start <= span.start && span.end <= open.addresses.end && open.is_writable == is_write
+        };
+        if let Some(open) = self.recent.iter().find(serves) {
+            return Some(open.clone());
+        }
+        let timing = machine.flash_timing(span.start);
+        if timing.is_some() && timing != flash {
+            return None;
+        }
+        let addresses = machine.open_range(span, is_write)?;
+        let host = machine.memory.locate(addresses.start, (addresses.end - addresses.start) as usize).ok()?;
+        let host = host.expose_provenance() as u64;
+        let open = OpenRange { addresses, is_writable: is_write, host, waits_for_flash: timing.is_some() };
+        self.recent.truncate(RECENT_RANGES - 1);
+        self.recent.push_front(open.clone());
+        Some(open)
     }
 }

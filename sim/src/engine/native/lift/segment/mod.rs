@@ -270,10 +270,10 @@ impl<'r, 'a> Lifter<'r, 'a> {
     }
 
     fn jump(&mut self, instruction: &Instruction, price: &Price, target: Word, interworks: bool) {
-        let constant = target.as_constant().map(|constant| constant as u64 & self.target.word_mask());
-        let destination = match constant {
-            Some(address) if !interworks => Destination::Fixed(address & !1),
-            _ => {
+        // A register may be known to hold a constant. But the plan has made no check of the limit for that way on.
+        let destination = match plan::direct_target(instruction) {
+            Some(address) => Destination::Fixed(address),
+            None => {
                 let target = self.words.integer(target);
                 if interworks {
                     // An odd address, less 1 and rotated, is half of itself. An even one becomes a very large one.
