@@ -5,6 +5,7 @@ mod fit;
 mod footprint;
 mod inference;
 mod outcome;
+mod recycling;
 mod run;
 mod stages;
 mod steps;
@@ -19,6 +20,7 @@ pub use self::code::CallArgument;
 pub(crate) use self::fit::Diagnosis;
 pub(crate) use self::inference::{Inference, set_inputs};
 pub use self::outcome::Outcome;
+use self::recycling::Recycled;
 pub(crate) use self::steps::StepLog;
 use crate::setting_names::SettingNames;
 use crate::tolerance::Tolerance;
@@ -80,6 +82,9 @@ pub struct Bench {
     /// How messages name the settings that they advise.
     #[doc(hidden)]
     pub names: SettingNames,
+    /// For running the same code many times: all runs stay on the caller's thread, which keeps their simulators.
+    #[doc(hidden)]
+    pub recycles_simulators: bool,
 }
 
 impl Bench {
@@ -99,6 +104,7 @@ impl Bench {
             symbol_file: None,
             progress: None,
             names: SettingNames::default(),
+            recycles_simulators: false,
         }
     }
 
@@ -137,6 +143,7 @@ impl Bench {
     fn device(&self, board: &Board) -> Result<Box<dyn Device>, DeviceError> {
         match &self.connect {
             Some(connect) => connect(board),
+            None if self.recycles_simulators => Ok(Box::new(Recycled::new(board, self.engine)?)),
             None => Ok(Box::new(Simulator::with_engine(board, self.engine)?)),
         }
     }

@@ -109,7 +109,7 @@ impl DeviceEvidence {
         std::thread::scope(|scope| {
             // A simulator of its own lets the entry function run beside the steps. Any other device is shared.
             let bench = subject.bench;
-            let beside = bench.connect.is_none().then(|| {
+            let beside = (bench.connect.is_none() && !bench.recycles_simulators).then(|| {
                 Background::start(scope, move |wanted| {
                     let builder = bench.builder().progress(bench.relay(move || wanted.is_wanted()));
                     subject.run_entry(&mut bench.executor(subject.module, builder)?)
@@ -125,7 +125,12 @@ impl DeviceEvidence {
                 }
                 return walked;
             }
-            self.add_entry_runs(beside.map_or_else(|| subject.run_entry(&mut executor), Background::finish))
+            let runs = match beside {
+                Some(beside) => beside.finish(),
+                None if bench.connect.is_none() => subject.run_entry(&mut subject.load()?),
+                None => subject.run_entry(&mut executor),
+            };
+            self.add_entry_runs(runs)
         })?;
         if subject.has_state() {
             self.add_stateful_runs(subject)?;

@@ -42,6 +42,9 @@ impl Tiered {
 
     /// Runs the machine to its next stop.
     pub fn run(&mut self, machine: &mut Machine) -> Result<Stop, DeviceError> {
+        for range in machine.take_changed_code() {
+            self.forget_code(machine, &range);
+        }
         let is_short = self.threshold == Threshold::Payback && machine.room() < LEAST_ROOM;
         self.unicorn.offer_hot_blocks(self.threshold != Threshold::Never && !is_short && !machine.run.is_one_step);
         loop {
@@ -119,7 +122,7 @@ impl Tiered {
     }
 
     /// Drops every translation that depends on these bytes.
-    pub fn forget_code(&mut self, machine: &mut Machine, range: &Range<u64>) {
+    fn forget_code(&mut self, machine: &mut Machine, range: &Range<u64>) {
         if !machine.translated.overlaps(range) {
             return;
         }

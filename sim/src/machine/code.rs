@@ -1,9 +1,9 @@
 //! The code in memory: decoding it, pricing it, and knowing which bytes the engines have translated.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Machine;
+use super::{Machine, Permission};
 use crate::AccessKind;
 use crate::isa::{Branch, Instruction, timing};
 
@@ -18,33 +18,58 @@ pub(crate) struct Price {
     pub if_taken: u32,
 }
 
+/// All that a translation takes from a range of memory.
+#[derive(PartialEq, Eq)]
+struct Source {
+    bytes: Vec<u8>,
+    /// Where each run of one permission ends.
+    permissions: Vec<(u64, Permission)>,
+}
+
 /// The bytes that some engine's translations depend on. A store to any must be seen.
+///
+/// The host's changes are only looked into when code next runs. So translations outlive a program that is unloaded and
+/// loaded again, as it is for each case of a campaign.
 #[derive(Default)]
-pub(crate) struct Translated(BTreeSet<(u64, u64)>);
+pub(crate) struct Translated {
+    /// By start and end.
+    sources: BTreeMap<(u64, u64), Source>,
+    /// Holds all of those that the host may have changed.
+    suspect: Option<Range<u64>>,
+}
 
 impl Translated {
-    fn near(&self, range: &Range<u64>) -> impl DoubleEndedIterator<Item = &(u64, u64)> {
-        self.0.range((range.start.saturating_sub(LONGEST_RANGE), 0)..(range.end, 0))
+    fn overlapping(&self, range: &Range<u64>) -> impl DoubleEndedIterator<Item = (Range<u64>, &Source)> {
+        let near = self.sources.range((range.start.saturating_sub(LONGEST_RANGE), 0)..(range.end, 0));
+        near.map(|(&(start, end), source)| (start..end, source)).filter(|(own, _)| own.end > range.start)
     }
 
     pub fn overlaps(&self, range: &Range<u64>) -> bool {
-        self.near(range).rev().any(|&(_, end)| end > range.start)
+        self.overlapping(range).next_back().is_some()
     }
 
     /// The largest range around `span` with nothing translated, if `span` itself has nothing.
     pub fn gap_around(&self, span: &Range<u64>) -> Option<Range<u64>> {
-        let mut before = self.0.range(..(span.end, 0)).rev().peekable();
+        let mut before = self.sources.range(..(span.end, 0)).map(|(range, _)| *range).rev().peekable();
         let last_start = before.peek().map_or(0, |(start, _)| *start);
         let may_end_later = before.take_while(|(start, _)| start + LONGEST_RANGE > last_start);
-        let start = may_end_later.map(|(_, end)| *end).max().unwrap_or(0);
-        let end = self.0.range((span.end, 0)..).next().map_or(u64::MAX, |(start, _)| *start);
+        let start = may_end_later.map(|(_, end)| end).max().unwrap_or(0);
+        let end = self.sources.range((span.end, 0)..).next().map_or(u64::MAX, |((start, _), _)| *start);
         (start <= span.start).then_some(start..end)
     }
 
     pub fn remove(&mut self, range: &Range<u64>) {
-        let stale: Vec<_> = self.near(range).filter(|(_, end)| *end > range.start).copied().collect();
-        for entry in stale {
-            self.0.remove(&entry);
+        let stale: Vec<_> = self.overlapping(range).map(|(own, _)| (own.start, own.end)).collect();
+        for key in stale {
+            self.sources.remove(&key);
+        }
+    }
+
+    /// Notes that the host may have changed these bytes, or their permissions.
+    pub fn suspect(&mut self, range: Range<u64>) {
+        if self.overlaps(&range) {
+            let earlier = self.suspect.take().unwrap_or(range.clone());
+            self.suspect = Some(earlier.start.min(range.start)..earlier.end.max(range.end));
         }
     }
 }
@@ -53,13 +78,38 @@ impl Machine {
     /// Notes that a translation depends on these bytes. Says whether guest code could store there, unseen until now.
     pub fn note_translated(&mut self, range: Range<u64>) -> bool {
         debug_assert!(range.end - range.start <= LONGEST_RANGE);
+        if self.translated.sources.contains_key(&(range.start, range.end)) {
+            return false;
+        }
+        self.translated.sources.insert((range.start, range.end), self.source(&range));
         let pages = self.page_of(range.start).start..self.page_of(range.end - 1).end;
-        let is_exposed =
-            self.translated.0.insert((range.start, range.end)) && self.permissions.allow_any(pages, AccessKind::Write);
+        let is_exposed = self.permissions.allow_any(pages, AccessKind::Write);
         if is_exposed {
             self.revoke_accesses();
         }
         is_exposed
+    }
+
+    /// The translated ranges that the host has changed since the last call of this.
+    pub fn take_changed_code(&mut self) -> Vec<Range<u64>> {
+        let Some(suspect) = self.translated.suspect.take() else { return Vec::new() };
+        let changed = self.translated.overlapping(&suspect).filter(|(range, source)| self.source(range) != **source);
+        changed.map(|(range, _)| range).collect()
+    }
+
+    fn source(&self, range: &Range<u64>) -> Source {
+        let (mut source, mut address) = (Source { bytes: Vec::new(), permissions: Vec::new() }, range.start);
+        while address < range.end {
+            let (run, permission) = self.permissions.run_at(address);
+            let end = run.end.min(range.end).min(self.page_of(address).end);
+            let start = source.bytes.len();
+            source.bytes.resize(start + (end - address) as usize, 0);
+            // A range may look ahead past the end of memory, which ends with a page.
+            let _ = self.memory.read(address, &mut source.bytes[start..]);
+            source.permissions.push((end, permission));
+            address = end;
+        }
+        source
     }
 
     /// The instruction at an address. Bytes that do not exist read as 0.

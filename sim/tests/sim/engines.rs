@@ -2,7 +2,7 @@
 
 use microrig_sim::{Board, Device, Engine, FaultKind, Permission, Register, Simulator, Stop};
 
-use crate::bench::{Bench, RAM};
+use crate::bench::{Bench, RAM, assemble};
 
 fn on_engine(board: &str, engine: Engine, source: &str) -> Bench {
     Bench::with(Simulator::with_engine(&Board::named(board).unwrap(), engine).unwrap(), source)
@@ -44,6 +44,25 @@ fn a_jump_to_a_constant_in_a_register_does_not_escape_the_limit() {
             assert_eq!((&ours, &ours.0), (&theirs, &Stop::Limit), "{source}");
         }
     }
+}
+
+#[test]
+fn host_code_outlives_the_same_program_loaded_again_but_no_other() {
+    let mut bench = on_engine("cortex-m4", Engine::Auto, "nop");
+    let (blank, start, board) = (bench.device.snapshot().unwrap(), bench.start, bench.device.board().clone());
+    let mut run = |step: u32, passes, permission| {
+        let code = assemble(&board, &format!("1: ldr r2, ={step}; adds r1, r2; subs r0, #1; bne 1b; bkpt"));
+        bench.device.start_afresh(&blank).unwrap();
+        bench.device.write(start, &code).unwrap();
+        bench.device.protect(start + 2..start + 4, permission).unwrap();
+        let before = bench.device.native_instructions();
+        let stop = bench.set(0, passes).run();
+        (stop == Stop::Trap, bench.get(1), bench.device.native_instructions() > before)
+    };
+    assert_eq!(run(0x123457, 1 << 20, Permission::ReadExecute), (true, 0x4570_0000, true));
+    assert_eq!(run(0x123457, 2, Permission::ReadExecute), (true, 0x2468ae, true));
+    assert!(run(0x123459, 1 << 20, Permission::ReadExecute).1 == 0x4590_0000, "only the literal differs");
+    assert!(!run(0x123459, 2, Permission::Read).0, "only a permission differs");
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn run_together(programs: &[Program]) -> Result<Vec<Outcome>, Error> {
     let blank = device.snapshot().map_err(microrig_runtime::Error::from)?;
     let judge = |program| {
         Trace::of(|trace| {
-            device.restore(&blank).and_then(|()| oracle::check(&mut device, program, trace)).map_err(failure)
+            device.start_afresh(&blank).and_then(|()| oracle::check(&mut device, program, trace)).map_err(failure)
         })
     };
     Ok(programs.iter().map(judge).collect())

@@ -25,17 +25,15 @@ struct Loaded<'a> {
     data: Range<u64>,
     constants: Range<u64>,
     stack: Range<u64>,
-    breakpoints: Vec<u64>,
-    watched: Vec<Range<u64>>,
 }
 
 pub fn check(device: &mut Simulator, program: &Program, trace: &mut Trace) -> Result<(), DeviceError> {
     let native_before = device.native_instructions();
     let mut loaded = Loaded::new(device, program)?;
     let first_state = loaded.device.snapshot()?;
-    let result = program.actions.iter().try_for_each(|action| loaded.act(*action, &first_state, trace));
-    loaded.clear_debugging();
-    result?;
+    for action in &program.actions {
+        loaded.act(*action, &first_state, trace)?;
+    }
     trace.number(loaded.device.counts().cycles);
     for number in 0..15 {
         trace.number(loaded.device.register(Register::General(number))?);
@@ -76,8 +74,7 @@ impl<'a> Loaded<'a> {
         device.prepare_call()?;
         device.watch_stack(stack.clone());
         device.set_register(Register::Pc, start)?;
-        let (breakpoints, watched) = (Vec::new(), Vec::new());
-        let mut loaded = Self { device, target, random, code, start, data, constants, stack, breakpoints, watched };
+        let mut loaded = Self { device, target, random, code, start, data, constants, stack };
         loaded.scramble()?;
         Ok(loaded)
     }
@@ -137,13 +134,9 @@ impl<'a> Loaded<'a> {
         match action {
             Action::Run { limit } => self.run(limit.into(), trace)?,
             Action::Step => drop(self.device.step()?),
-            Action::Breakpoint { piece } => {
-                self.device.set_breakpoint(address_of(piece), true);
-                self.breakpoints.push(address_of(piece));
-            }
+            Action::Breakpoint { piece } => self.device.set_breakpoint(address_of(piece), true),
             Action::Watch { offset, bytes } => {
-                self.device.set_watchpoint(in_data(offset, bytes), Watch::Accesses, true);
-                self.watched.push(in_data(offset, bytes));
+                self.device.set_watchpoint(in_data(offset, bytes), Watch::Accesses, true)
             }
             Action::Forbid { offset, bytes } => self.device.protect(in_data(offset, bytes), Permission::None)?,
             Action::Overwrite { piece, instruction } => {
@@ -177,15 +170,5 @@ impl<'a> Loaded<'a> {
             }
         }
         Ok(())
-    }
-
-    /// A snapshot does not hold these.
-    fn clear_debugging(&mut self) {
-        for address in self.breakpoints.drain(..) {
-            self.device.set_breakpoint(address, false);
-        }
-        for range in self.watched.drain(..) {
-            self.device.set_watchpoint(range, Watch::Accesses, false);
-        }
     }
 }

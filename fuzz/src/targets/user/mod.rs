@@ -58,6 +58,7 @@ impl UserTarget {
         let UserSettings { sanitize, max_instructions, tolerance, board, code } = settings;
         let mut bench = simulators::bench(&board);
         (bench.sanitize, bench.max_instructions, bench.tolerance) = (sanitize, max_instructions, tolerance);
+        bench.recycles_simulators = true;
         let (code, inputs): (_, Vec<_>) = match code {
             Code::Module { manifest, program, sources, inputs, reference, model_name } => {
                 let name = model_name.as_ref().unwrap_or(&manifest.name);

@@ -72,13 +72,13 @@ impl Instance {
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), DeviceError> {
         self.machine.memory.write(address, bytes)?;
-        self.engines.forget_code(&mut self.machine, &(address..address + bytes.len() as u64));
+        self.machine.translated.suspect(address..address + bytes.len() as u64);
         Ok(())
     }
 
     pub fn protect(&mut self, range: Range<u64>, permission: Permission) -> Result<(), DeviceError> {
         self.machine.memory.locate(range.start, (range.end - range.start) as usize)?;
-        self.engines.forget_code(&mut self.machine, &range);
+        self.machine.translated.suspect(range.clone());
         self.machine.permissions.set(range, permission);
         self.machine.revoke_accesses();
         Ok(())
@@ -104,6 +104,13 @@ impl Instance {
         self.machine.revoke_accesses();
     }
 
+    /// Ends all that a snapshot leaves alone.
+    pub fn stop_watching(&mut self) {
+        self.machine.breakpoints.clear();
+        self.machine.watchpoints.clear();
+        self.machine.races = None;
+    }
+
     pub fn skip_trap(&mut self) -> Result<(), DeviceError> {
         let (pc, it_state) = (self.machine.registers.pc, self.machine.registers.it_state(self.machine.target));
         self.machine.memory.locate(pc, 2)?;
@@ -125,14 +132,13 @@ impl Instance {
         })
     }
 
-    /// Translations outlive this, unless their code or the permissions are different.
     pub fn restore(&mut self, saved: &Saved) -> Result<(), DeviceError> {
         self.cores.stop(&mut self.machine);
         for page in self.machine.memory.restore(&saved.pages)? {
-            self.engines.forget_code(&mut self.machine, &page);
+            self.machine.translated.suspect(page);
         }
         if !self.machine.permissions.is_same_as(&saved.permissions) {
-            self.engines.forget_code(&mut self.machine, &(0..u64::MAX));
+            self.machine.translated.suspect(0..u64::MAX);
             self.machine.permissions.clone_from(&saved.permissions);
         }
         self.take_profile();

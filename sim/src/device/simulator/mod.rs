@@ -225,6 +225,14 @@ impl Simulator {
         instances.zip(&snapshot.instances).try_for_each(|(instance, saved)| instance.restore(saved))
     }
 
+    /// The same, and clears every breakpoint, watchpoint and race watch. Only speed then tells the device from one that
+    /// has done nothing since the snapshot.
+    #[doc(hidden)]
+    pub fn start_afresh(&mut self, snapshot: &Snapshot) -> Result<(), DeviceError> {
+        self.each(Instance::stop_watching);
+        self.restore(snapshot)
+    }
+
     /// Starts this many cores, each as a copy of the one that is running, which becomes core 0. Registers, resets and
     /// runs are then those of the core that was last [switched to](Self::switch_core).
     #[doc(hidden)]
