@@ -26,6 +26,11 @@ fn vcvt_from_fixed_point_ignores_the_rounding_mode() {
 }
 
 #[test]
+fn isb_does_not_end_an_it_block() {
+    assert_eq!(differences(&M4, "cmp r0, r0; ite eq; isbeq; addne r1, #1"), [""; 0]);
+}
+
+#[test]
 fn zero_times_infinity_is_invalid_even_beside_a_quiet_nan() {
     let code = "li x5, 0x7ff << 52; fmv.d.x f1, x5; li x5, 0xfff << 51; fmv.d.x f3, x5; fmadd.d f5, f1, f7, f3";
     assert_eq!(differences(&RV64IMAFDC, code), [""; 0]);

@@ -79,8 +79,8 @@ pub(super) fn may_translate(machine: &Machine, instruction: &Instruction) -> boo
     let is_in_it_block = instruction.it_state != 0;
     let is_known = match instruction.op {
         Op::Atomic { .. } => false,
-        Op::System(system) => matches!(system, System::Barrier | System::InstructionBarrier),
-        Op::IfThen(_) | Op::Branch { .. } => !is_in_it_block,
+        Op::IfThen(_) | Op::Branch { .. } | Op::System(System::InstructionBarrier) => !is_in_it_block,
+        Op::System(system) => system == System::Barrier,
         Op::Float(precision, float) => match float {
             Float::Half { .. } | Float::Inspect { .. } => false,
             Float::Function { function: Function::RoundToIntegral, rounding, .. } => rounding != Rounding::NearestAway,

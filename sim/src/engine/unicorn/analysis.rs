@@ -57,7 +57,7 @@ impl Analysis {
         let target = machine.target;
         let mut flags_are_read = None;
         for instruction in &analysis.instructions {
-            let is_erratum = errata::affects(&instruction.op, target, || {
+            let is_erratum = errata::affects(instruction, target, || {
                 *flags_are_read.get_or_insert_with(|| errata::code_near_reads_flags(machine, instruction.address))
             });
             if is_erratum {

@@ -3,10 +3,11 @@
 //! - RISC-V's `FMIN` and `FMAX` of a signalling NaN must give the other operand, unless that is a NaN too.
 //! - RISC-V's fused multiply-add of 0 and infinity is invalid, even if it adds a quiet NaN.
 //! - `SMLAD` must not set Q when only its products overflow, and the accumulator brings the sum back.
+//! - `ISB` must not end an IT block.
 //! - `VCVT` from 32-bit fixed point must round to nearest, whatever the mode.
 
 use super::cpu::Cpu;
-use crate::isa::{Arithmetic, Fixed, Float, FloatWord, Op, Place, Precision, Product, Rounding};
+use crate::isa::{Arithmetic, Fixed, Float, FloatWord, Instruction, Op, Place, Precision, Product, Rounding, System};
 use crate::machine::Machine;
 use crate::{AccessKind, Arch, Register, Target};
 
@@ -18,8 +19,9 @@ const NEARBY_BYTES: u64 = 1 << 20;
 
 /// Whether an instruction needs a probe. Multiply-adds fill inner loops, and only a sticky flag of theirs is wrong. So
 /// they get one only if `flags_are_read`.
-pub(super) fn affects(op: &Op, target: Target, flags_are_read: impl FnOnce() -> bool) -> bool {
-    match op {
+pub(super) fn affects(instruction: &Instruction, target: Target, flags_are_read: impl FnOnce() -> bool) -> bool {
+    match instruction.op {
+        Op::System(System::InstructionBarrier) => instruction.it_state != 0,
         Op::Multiply { product: Product::Dual { subtracts: false, .. }, addend: Some(_), .. } => flags_are_read(),
         Op::Float(_, Float::MultiplyAdd { .. }) => target.arch() == Arch::RiscV && flags_are_read(),
         Op::Float(_, Float::Arithmetic { operation: Arithmetic::Minimum | Arithmetic::Maximum, .. }) => {
@@ -41,6 +43,7 @@ pub(super) fn affects(op: &Op, target: Target, flags_are_read: impl FnOnce() -> 
 /// The registers that such an instruction must write, if Unicorn would get them wrong now.
 pub(super) fn correction(op: &Op, cpu: &Cpu) -> Option<Vec<(Register, u64)>> {
     match *op {
+        Op::System(System::InstructionBarrier) => Some(Vec::new()),
         Op::Multiply { destination, first, second, addend: Some(addend), .. } => {
             let [a, b, accumulator] = [first, second, addend].map(|register| cpu.general(register));
             let sum = (Register::General(destination), accumulator & 0x7fff_ffff);
