@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use microrig_runtime::pipeline::Pipeline;
 use microrig_runtime::{Array, DType, TensorType};
+use microrig_sim::{Device, Register, Simulator};
 
 use crate::stages::{board, module_on, y};
 
@@ -25,8 +26,21 @@ fn peak_kib() -> u64 {
     line.trim().trim_end_matches(" kB").parse().unwrap()
 }
 
+/// The first translation pages in 3 MiB of the translator's own code, which is no growth of the stream.
+fn load_the_translator() {
+    let mut device = Simulator::new(&board()).unwrap();
+    let start = device.board().flash().start;
+    // 1: ldr r1, [r0]; adds r1, #1; str r1, [r0]; b 1b
+    device.write(start, &[0x01, 0x68, 0x01, 0x31, 0x01, 0x60, 0xfb, 0xe7]).unwrap();
+    device.set_register(Register::General(0), device.board().ram().start).unwrap();
+    device.set_register(Register::Pc, start).unwrap();
+    device.resume(1_000_000).unwrap();
+    assert!(device.native_instructions() > 0);
+}
+
 #[test]
 fn ten_thousand_items_reach_a_slow_reader_complete_in_order_and_in_flat_memory() {
+    load_the_translator();
     let (mut pipeline, large) = (Pipeline::new("long"), TensorType::new(DType::Int32, &[ITEM_BYTES / 4]));
     let mut from = "input.x".to_string();
     pipeline.add_input("x").unwrap().add_output("y").unwrap();
