@@ -1,23 +1,33 @@
-//! Boards as validated data: a core, a clock and a memory map, read from TOML.
+//! Boards as validated data: a core, a clock, a memory map and peripherals, read from TOML.
 
 mod cores;
+mod device_rules;
+mod devices;
+mod extension;
+mod peripheral;
 mod rules;
+mod svd;
 mod target;
 
 use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
 pub use self::cores::{Arch, Core, Fpu};
 pub(crate) use self::cores::{Extension, Pipeline};
+use self::extension::Changes;
+pub(crate) use self::peripheral::{Field, ModelKind, Peripheral};
+use self::peripheral::{PartOption, Peripherals};
+use self::svd::Svd;
 pub use self::target::Target;
 use crate::DeviceError;
 use crate::support::{FileKind, decode_text};
 
 const FORMAT: u32 = 1;
-const MAX_FILE_BYTES: u64 = 64 << 10;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 const DEFAULT_STACK_BYTES: u64 = 1 << 20;
 /// The core's own registers on every Arm M-profile part.
 pub(crate) const ARM_SYSTEM: Range<u64> = 0xE000_0000..0xE010_0000;
@@ -41,8 +51,18 @@ const BUILT_IN: &[(&str, &str)] = built_in!(
     "nrf52840",
     "rp2040",
     "esp32c3",
-    "mps2-an386"
+    "mps2-an386",
+    "mps2-an385",
+    "mps2-an500",
+    "mps3-an547",
+    "microbit",
+    "rv32-virt",
+    "stm32g0b1re",
+    "stm32u575zi",
+    "stm32h7a3zi"
 );
+/// How many of [`BUILT_IN`] the first release had.
+const FIRST_RELEASE: usize = 15;
 
 /// Why a board could not be had.
 #[derive(Debug, thiserror::Error)]
@@ -74,7 +94,7 @@ pub enum RegionKind {
     Flash,
     /// Variables and the stack.
     Ram,
-    /// Device registers. None is modelled, and a fault there says so.
+    /// Device registers. An access to one that is not modelled is a fault that says so.
     Peripheral,
 }
 
@@ -115,7 +135,27 @@ impl Region {
     }
 
     fn overlaps(&self, other: &Range<u64>) -> bool {
-        self.start < other.end && other.start < self.range().end
+        overlap(&self.range(), other)
+    }
+}
+
+fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
+/// A second address of part of a flash or RAM region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Alias {
+    pub start: u64,
+    pub bytes: u64,
+    /// The address in the region that `start` stands for.
+    pub of: u64,
+}
+
+impl Alias {
+    pub fn range(&self) -> Range<u64> {
+        self.start..self.start.saturating_add(self.bytes)
     }
 }
 
@@ -134,22 +174,57 @@ struct Description {
     clock_hz: u64,
     stack_bytes: Option<u64>,
     unaligned_access: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    interrupts: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    priority_bits: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mpu_regions: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    systick_divider: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bit_band: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    non_secure: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instruction_cache_bytes: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data_cache_bytes: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    svd: Option<String>,
     memory: Vec<Region>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    alias: Vec<Alias>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    option: Vec<PartOption>,
+    #[serde(default, skip_serializing_if = "Peripherals::is_empty")]
+    peripheral: Peripherals,
+    /// `svd` from the board file's folder, if the board came from a file.
+    #[serde(skip)]
+    resolved_svd: Option<PathBuf>,
+    #[serde(skip)]
+    svd_registers: Svd,
 }
 
-/// A microcontroller: its core, clock and memory map.
+/// A microcontroller: its core, clock, memory map and peripherals. It is cheap to clone.
 ///
 /// ```
 /// let board = microrig_sim::Board::named("nrf52840")?;
 /// assert_eq!(board.ram().bytes, 256 * 1024);
 /// # Ok::<(), microrig_sim::BoardError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Board(Description);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Board(Arc<Description>);
+
+impl Serialize for Board {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_newtype_struct("Board", &*self.0)
+    }
+}
 
 impl<'de> Deserialize<'de> for Board {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let board = Self(Description::deserialize(deserializer)?);
+        let board = Self(Description::deserialize(deserializer)?.into());
         board.validate().map(|()| board).map_err(serde::de::Error::custom)
     }
 }
@@ -157,13 +232,25 @@ impl<'de> Deserialize<'de> for Board {
 impl Board {
     /// Every built-in board.
     pub fn all() -> Vec<Self> {
-        BUILT_IN.iter().map(|(name, _)| Self::named(name).expect("built-in boards are valid")).collect()
+        (0..BUILT_IN.len()).map(Self::built_in).collect()
+    }
+
+    /// The boards that the first release had, in its order. What a seed chooses from them never changes.
+    #[doc(hidden)]
+    pub fn of_first_release() -> Vec<Self> {
+        (0..FIRST_RELEASE).map(Self::built_in).collect()
     }
 
     /// The built-in board of this name.
     pub fn named(name: &str) -> Result<Self, BoardError> {
-        let found = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        Self::from_toml(found.ok_or_else(|| BoardError::Unknown(name.into()))?.1, name)
+        let index = BUILT_IN.iter().position(|(known, _)| known.eq_ignore_ascii_case(name));
+        index.map(Self::built_in).ok_or_else(|| BoardError::Unknown(name.into()))
+    }
+
+    fn built_in(index: usize) -> Self {
+        static PARSED: [OnceLock<Board>; BUILT_IN.len()] = [const { OnceLock::new() }; BUILT_IN.len()];
+        let (name, text) = BUILT_IN[index];
+        PARSED[index].get_or_init(|| Self::from_toml(text, name).expect("built-in boards are valid")).clone()
     }
 
     /// A built-in board, or a board file if the word looks like a path.
@@ -176,10 +263,13 @@ impl Board {
         let origin = path.as_ref().display().to_string();
         let invalid = |problem: String| BoardError::Invalid { origin: origin.clone(), problem };
         let mut bytes = Vec::new();
-        std::fs::File::open(path)
+        std::fs::File::open(&path)
             .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|error| invalid(format!("cannot read the board file: {error}")))?;
-        Self::from_bytes(&bytes, &origin)
+        let mut board = Self::from_bytes(&bytes, &origin)?;
+        board.edit().resolved_svd =
+            board.0.svd.as_ref().zip(path.as_ref().parent()).map(|(svd, folder)| folder.join(svd));
+        Ok(board)
     }
 
     /// Parses a board file in any common encoding. `origin` names it in errors.
@@ -201,26 +291,40 @@ impl Board {
         let invalid = |problem: String| BoardError::Invalid { origin: origin.into(), problem };
         let text = text.trim_start_matches('\u{feff}');
         // The version comes first: a newer file's unknown keys are not the user's mistake.
-        let format = text.parse::<toml::Table>().ok().and_then(|table| table.get("format")?.as_integer());
+        let table = text.parse::<toml::Table>().unwrap_or_default();
+        let format = table.get("format").and_then(toml::Value::as_integer);
         if let Some(format) = format.filter(|format| *format != i64::from(FORMAT)) {
             return Err(invalid(format!("board format {format} is not format {FORMAT}; upgrade microrig")));
         }
-        let board = Self(toml::from_str(text).map_err(|error| invalid(error.to_string().trim_end().into()))?);
+        let parsed = if table.contains_key("extends") {
+            toml::from_str(text).map(Changes::apply)
+        } else {
+            toml::from_str(text).map(|description| Self(Arc::new(description)))
+        };
+        let board = parsed.map_err(|error| invalid(error.to_string().trim_end().into()))?;
         board.validate().map_err(invalid)?;
         Ok(board)
     }
 
-    /// The same board with another memory map.
+    /// The description, to change in this board alone.
+    fn edit(&mut self) -> &mut Description {
+        Arc::make_mut(&mut self.0)
+    }
+
+    /// The same board with another memory map, and without the aliases and peripherals that do not fit it.
     #[doc(hidden)]
     pub fn with_memory(&self, memory: Vec<Region>) -> Result<Self, BoardError> {
-        let board = Self(Description { memory, ..self.0.clone() });
+        let mut board = self.clone();
+        board.edit().memory = memory;
+        board.drop_what_memory_displaced();
         board.validate().map_err(|problem| BoardError::Invalid { origin: self.name().into(), problem })?;
         Ok(board)
     }
 
     /// The same board with another number of cores.
     pub fn with_cores(&self, cores: u32) -> Result<Self, BoardError> {
-        let board = Self(Description { cores: Some(cores), ..self.0.clone() });
+        let mut board = self.clone();
+        board.edit().cores = Some(cores);
         board.validate().map_err(|problem| BoardError::Invalid { origin: self.name().into(), problem })?;
         Ok(board)
     }
@@ -229,8 +333,12 @@ impl Board {
     #[doc(hidden)]
     pub fn enlarged(&self) -> Self {
         let generic = if self.target().arch() == Arch::Arm { "cortex-m4" } else { "rv32imc" };
-        let roomy = Self::named(generic).expect("built-in boards are valid").0;
-        Self(Description { memory: roomy.memory, stack_bytes: roomy.stack_bytes, generic: true, ..self.0.clone() })
+        let roomy = Self::named(generic).expect("built-in boards are valid");
+        let mut board = self.clone();
+        let own = board.edit();
+        (own.memory, own.stack_bytes, own.generic) = (roomy.memory().to_vec(), roomy.0.stack_bytes, true);
+        board.drop_what_memory_displaced();
+        board
     }
 
     /// The name given to `--board`.
@@ -308,16 +416,5 @@ impl Board {
     /// The region that holds this address.
     pub fn region_at(&self, address: u64) -> Option<&Region> {
         self.memory().iter().find(|region| region.range().contains(&address))
-    }
-
-    /// Whether a real part would have device registers here.
-    pub(crate) fn is_peripheral(&self, address: u64) -> bool {
-        match self.region_at(address) {
-            Some(region) => region.kind == RegionKind::Peripheral,
-            None => {
-                self.target().arch() == Arch::Arm
-                    && matches!(address, 0x4000_0000..0x6000_0000 | 0xA000_0000..0xE010_0000)
-            }
-        }
     }
 }

@@ -31,7 +31,8 @@ impl Board {
             require(found, &format!("add a [[memory]] region with kind = \"{name}\""))?;
         }
         let total: u64 = self.storage().map(|region| region.bytes).sum();
-        require(total <= MAX_MEMORY_BYTES, "flash and RAM together may be at most 2 GiB")
+        require(total <= MAX_MEMORY_BYTES, "flash and RAM together may be at most 2 GiB")?;
+        self.validate_devices()
     }
 }
 

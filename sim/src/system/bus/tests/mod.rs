@@ -1,0 +1,6 @@
+//! The bus, driven as a program would drive it.
+
+mod registers;
+mod rig;
+mod timers;
+mod uarts;
