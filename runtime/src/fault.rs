@@ -18,6 +18,9 @@ pub struct Frame {
     pub source: Option<String>,
     /// Whether the compiler merged this function into the next frame's.
     pub inlined: bool,
+    /// The exception that interrupted this function, if the frame before is its handler. `pc` is then where it would go on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interrupted_by: Option<String>,
     /// The file's whole path, which differs between machines and so stays out of reports.
     #[serde(skip)]
     pub(crate) location: Option<(String, u32)>,
@@ -57,6 +60,12 @@ pub struct Fault {
     /// What other cores had to do with it, each with its own place: a race's earlier access, or where they wait.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub related: Vec<Fault>,
+    /// The FreeRTOS task that was running, by its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rtos_task: Option<String>,
+    /// The last lines that a program printed, if its script was left waiting.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub console: Vec<String>,
     /// The work done in the call before the fault, if the device counts it.
     #[serde(skip)]
     pub counts: Option<Counts>,
@@ -81,6 +90,8 @@ impl Fault {
             backtrace: Vec::new(),
             core: None,
             related: Vec::new(),
+            rtos_task: None,
+            console: Vec::new(),
             counts: None,
         }
     }
@@ -133,6 +144,9 @@ impl Fault {
         if let Some(task) = self.task {
             write!(f, "\n   = task {task} of the batch")?;
         }
+        if let Some(task) = &self.rtos_task {
+            write!(f, "\n   = task: `{}`", one_line(task))?;
+        }
         if let (Some(pc), Some(instruction)) = (self.pc, &self.instruction) {
             write!(f, "\n   = instruction: {pc:#010x}  {instruction}")?;
         }
@@ -143,7 +157,13 @@ impl Fault {
             let name = frame.function.clone().unwrap_or_else(|| format!("{:#010x}", frame.pc));
             let source = frame.source.as_ref().map_or(String::new(), |source| format!(" at {source}"));
             write!(f, "\n     {depth:>2}: {name}{source}{}", if frame.inlined { " (inlined)" } else { "" })?;
+            if let Some(exception) = &frame.interrupted_by {
+                write!(f, " (interrupted by {})", one_line(exception))?;
+            }
         }
-        Ok(())
+        if !self.console.is_empty() {
+            f.write_str("\n   = the console's last lines:")?;
+        }
+        self.console.iter().try_for_each(|line| write!(f, "\n   |  {}", one_line(line)))
     }
 }

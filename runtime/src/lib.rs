@@ -2,7 +2,7 @@
 //!
 //! A [`Linker`] turns objects into a [`Program`]. A [`Session`] loads programs, holds [`Tensor`]s and calls
 //! [`Function`]s. An [`Executor`] runs a compiled model, a [`Module`], whole or step by step. [`Firmware`] runs a
-//! whole semihosted program.
+//! whole program from reset.
 //!
 //! A call passes down through `session` (the handles), `sanitize` (how often to make it), `cores` (on how many) and
 //! `call` (one run), to `books` (what lies where on the device).
@@ -37,7 +37,7 @@ pub use error::{CallError, Error};
 pub use executor::Executor;
 pub use fault::{Fault, Frame};
 pub use files::ReadLog;
-pub use firmware::{Firmware, FirmwareExit, Host};
+pub use firmware::{Firmware, FirmwareExit, Host, Script, parse_duration};
 pub use module::{GpuKernel, GpuModule, Module, manifest};
 pub use receipt::{Receipt, Replace};
 pub use sanitize::Sanitize;

@@ -5,10 +5,11 @@ use std::path::Path;
 use microrig_runtime::{
     Abi, Arg, Array, CallError, Error, Firmware, Host, Passed, Program, Return, Section, Session, TensorType, files,
 };
+use microrig_sim::{Board, BoardError, RegionKind};
 
 use super::{Bench, Outcome};
 use crate::profile::Profile;
-use crate::report::{Run, Verdict};
+use crate::report::{Run, Task, Verdict};
 
 /// An argument of a function, by its value on the host.
 #[derive(Clone, Debug)]
@@ -53,6 +54,15 @@ impl CallArgument {
             Self::Scalar(scalar) => scalar.clone(),
         })
     }
+}
+
+/// The board with all that the SVD file that it names says.
+fn with_registers_named(board: &Board) -> Result<Board, Error> {
+    let Some(path) = board.svd_file() else { return Ok(board.clone()) };
+    board.with_svd(&files::read(path)?, &path.display().to_string()).map_err(|error| match error {
+        BoardError::Invalid { origin, problem } => Error::file(origin, problem),
+        other => Error::file(path, other),
+    })
 }
 
 impl Bench {
@@ -112,13 +122,18 @@ impl Bench {
         Ok(outcome)
     }
 
-    /// Runs a whole semihosted program. It passes if it exits with code 0.
+    /// Runs a whole program. It passes if it exits with code 0, or if the host has seen all that it waits for.
     pub fn exec(&self, path: &Path, mut host: Host) -> Result<Outcome, Error> {
         if self.cores != 1 {
             return Err(microrig_sim::DeviceError::OneCoreOnly("running a whole program").into());
         }
         let mut outcome = Outcome::new(Run::new(&path.file_stem().unwrap_or_default().to_string_lossy(), &self.board));
-        let firmware = match Firmware::load(path, &self.board) {
+        let board = with_registers_named(&self.board)?;
+        let loaded = match host.load_address {
+            Some(address) => Firmware::load_at(path, &board, address),
+            None => Firmware::load(path, &board),
+        };
+        let firmware = match loaded {
             Ok(firmware) => firmware,
             Err(error) => {
                 outcome.run.fail_with_fault(CallError::from(error).into_fault()?);
@@ -131,17 +146,25 @@ impl Bench {
         outcome.run.set_counts(Some(exit.counts), &self.board);
         outcome.run.memory.set_sections(exit.sections);
         outcome.run.memory.has_own_heap = true;
-        if firmware.is_stripped() {
+        if firmware.is_raw() {
+            let rams = firmware.board().storage().filter(|region| region.kind == RegionKind::Ram || region.writable);
+            outcome.run.memory.ram_at_most_bytes = Some(rams.map(|region| region.bytes).sum());
+            outcome.run.add_caveat(
+                "its RAM is unknown, since a raw image does not show its variables; give the ELF file to measure it"
+                    .into(),
+            );
+        } else if firmware.is_stripped() {
             outcome.run.add_caveat(
                 "it is stripped of its symbols, so any heap is missing from its RAM; give it unstripped".into(),
             );
         }
         outcome.run.memory.stack_peak_bytes = exit.sections[Section::Stack];
+        outcome.run.returned = exit.returned;
+        outcome.run.sleep_cycles = Some(exit.sleep_cycles).filter(|cycles| *cycles > 0);
+        outcome.run.tasks =
+            exit.tasks.into_iter().map(|task| Task { name: task.name, stack_peak_bytes: task.peak_bytes }).collect();
         match exit.status {
-            Ok(code) => {
-                (outcome.run.returned, outcome.run.verdict) =
-                    (Some(code), if code == 0 { Verdict::Pass } else { Verdict::Fail })
-            }
+            Ok(code) => outcome.run.verdict = if code == 0 { Verdict::Pass } else { Verdict::Fail },
             Err(fault) => outcome.run.fail_with_fault(fault),
         }
         if self.profile {

@@ -14,6 +14,10 @@ pub struct Memory {
     pub flash_bytes: u64,
     /// Tensors, scratch, variables and the stack, in all regions together.
     pub ram_bytes: u64,
+    /// For an image that does not show its variables: all the RAM that it could use. Limits are held to this, since
+    /// `ram_bytes` is then only its stack.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ram_at_most_bytes: Option<u64>,
     /// A model's arena: its inputs, activations and outputs.
     pub arena_bytes: u64,
     /// The most bytes that are live in any one step. The arena and the pools together cannot be smaller.
@@ -43,7 +47,8 @@ pub struct Memory {
     pub timeline: Option<Timeline>,
     /// Whether the heap section is what a program took from `malloc`, and not tensors that we put there.
     #[serde(skip)]
-    pub(crate) has_own_heap: bool,
+    #[doc(hidden)]
+    pub has_own_heap: bool,
 }
 
 impl Memory {

@@ -18,6 +18,7 @@ mod pool;
 mod render;
 mod run;
 mod shard;
+mod task;
 mod timeline;
 mod warning;
 
@@ -40,6 +41,7 @@ pub use self::run::Run;
 #[doc(hidden)]
 pub use self::shard::Shard;
 pub use self::shard::ShardRecord;
+pub use self::task::Task;
 pub use self::timeline::{Block, Role, Timeline};
 pub use self::warning::{Warning, WarningKind};
 

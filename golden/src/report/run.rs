@@ -4,7 +4,7 @@ use microrig_runtime::Fault;
 use microrig_sim::{Board, Counts, CycleModel};
 use serde::{Deserialize, Serialize};
 
-use super::{Agreement, Cost, Excess, Layer, Memory, Mismatch, Pipeline, Verdict, Warning};
+use super::{Agreement, Cost, Excess, Layer, Memory, Mismatch, Pipeline, Task, Verdict, Warning};
 
 /// One model, function or program on one board.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,6 +66,12 @@ pub struct Run {
     /// What a pass leaves untested, such as an output that is all NaN. Every form of the verdict shows them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
+    /// A program's FreeRTOS tasks, in the order in which they first ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<Task>,
+    /// How many of its `cycles` a program slept for, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sleep_cycles: Option<u64>,
 }
 
 impl Run {
@@ -98,13 +104,13 @@ impl Run {
 }
 
 impl Cost {
-    /// A run's figure, if it is known. A device that does not count does not measure the stack either.
+    /// A run's figure to hold to a limit, if it is known. A device that does not count does not measure the stack either.
     pub(crate) fn of_run(self, run: &Run) -> Option<u64> {
         let has_stack = run.memory.stack_is_bound || run.instructions.is_some();
         match self {
             Self::Instructions => run.instructions,
             Self::Cycles => run.cycles,
-            Self::Ram => has_stack.then_some(run.memory.ram_bytes),
+            Self::Ram => has_stack.then_some(run.memory.ram_at_most_bytes.unwrap_or(run.memory.ram_bytes)),
             Self::Flash => Some(run.memory.flash_bytes),
             Self::Stack => {
                 let stages = run.pipeline.iter().flat_map(|pipeline| &pipeline.stages);

@@ -1,6 +1,7 @@
 //! Reports and profiles.
 
 use microrig_golden::report::{Report, Run, Verdict};
+use microrig_golden::suite::{Budgets, Limits};
 use microrig_golden::{Bench, ProfilePart, examples};
 use microrig_sim::{Counts, FaultKind};
 
@@ -104,5 +105,35 @@ fn a_profiles_lines_functions_and_layers_add_up_to_the_total() {
             end + event["dur"].as_f64().unwrap()
         });
         assert!((end / 1000.0 - run.milliseconds.unwrap()).abs() < 0.001);
+    }
+}
+
+#[test]
+fn a_programs_tasks_are_in_every_form_and_their_names_are_only_text() {
+    let mut report = Report::default();
+    report.push(Run::new("app", &board("cortex-m4")));
+    assert!(!report.to_json().contains("tasks") && !report.to_json().contains("sleep_cycles"));
+    report.runs[0].tasks = serde_json::from_str(r#"[{ "name": "<b>|net", "stack_peak_bytes": 1234 }]"#).unwrap();
+    assert_eq!(serde_json::from_str::<Report>(&report.to_json()).unwrap(), report);
+    assert!(report.to_markdown().contains("| `<b>\\|net` | 1,234 |"));
+    let page = report.to_html();
+    assert!(page.contains("|net<td class=\"n\">1,234") && !page.contains("<b>|"));
+}
+
+#[test]
+fn a_raw_image_meets_a_budget_on_ram_only_if_all_of_the_boards_ram_does() {
+    // A vector table, and code that exits by semihosting.
+    let words = [0x2000_1000_u32, 0x9, 0x4901_2018, 0xbf00_beab, 0x2_0026];
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("app.bin");
+    std::fs::write(&path, words.map(u32::to_le_bytes).as_flattened()).unwrap();
+    let (mut input, mut output, mut errors) = (std::io::empty(), std::io::sink(), std::io::sink());
+    let host = microrig_runtime::Host::new(&mut input, &mut output, &mut errors);
+    let run = Bench::new(&board("microbit")).exec(&path, host).unwrap().run;
+    assert!(run.reservation().unwrap().contains("its RAM is unknown"));
+    for (budget, verdict) in [("ram=15KiB", Verdict::Fail), ("ram=16KiB", Verdict::Pass)] {
+        let (mut run, budgets) = (run.clone(), Budgets::from_iter([budget.parse().unwrap()]));
+        Limits { budgets: &budgets, baseline: None }.judge(&mut run);
+        assert_eq!(run.verdict, verdict, "{budget}");
     }
 }

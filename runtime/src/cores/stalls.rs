@@ -48,7 +48,7 @@ impl Team<'_, '_> {
             facts.push(format!("{} returned", subject(&returned, "has", "have")));
         }
         let remedy = if self.cores.iter().any(|core| matches!(core.status, Status::Asleep)) {
-            "no core is left to send an event, and interrupts are not modelled"
+            "no core is left to send an event"
         } else {
             "every core must call microrig_barrier() equally often"
         };

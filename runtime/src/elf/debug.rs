@@ -49,10 +49,16 @@ impl<'a> Lines<'a> {
             let source = location
                 .as_ref()
                 .map(|(path, line)| format!("{}:{line}", path.rsplit(['/', '\\']).next().unwrap_or(path)));
-            frames.push(Frame { pc, function, source, inlined: true, location });
+            frames.push(Frame { pc, function, source, inlined: true, interrupted_by: None, location });
         }
-        let mut outer =
-            frames.pop().unwrap_or(Frame { pc, function: None, source: None, inlined: false, location: None });
+        let mut outer = frames.pop().unwrap_or(Frame {
+            pc,
+            function: None,
+            source: None,
+            inlined: false,
+            interrupted_by: None,
+            location: None,
+        });
         outer.inlined = false;
         outer.function = self.image.name_at(pc).map(|name| symbol::short(&name.name)).or(outer.function);
         frames.push(outer);

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::{Elf, sym};
-use microrig_sim::support::grouped;
 use microrig_sim::{Board, Region, RegionKind, Target};
 
 use super::image::{DebugSections, Name, Segment, has_library_name};
 use super::object::{Role, contents, damaged, parse_elf, role};
-use super::{Image, compatibility, constructors};
+use super::{Image, MemoryMap, compatibility, constructors};
 use crate::{Error, Section, SectionBytes};
 
 /// How far a generic board's added memory goes on after a program's, for its heap and stack.
@@ -28,12 +27,18 @@ pub(crate) struct Load {
     /// Where a flash programmer would put it, for start-up code to copy.
     pub stored_at: u64,
     pub bytes: u64,
+    /// Whether it is only room for the stack or the heap.
+    pub is_reserve: bool,
     contents: Range<usize>,
 }
 
 impl Load {
     pub fn range(&self) -> Range<u64> {
         self.address..self.address + self.bytes
+    }
+
+    pub fn holds_variables(&self) -> bool {
+        matches!(self.section, Section::Data | Section::Bss)
     }
 
     pub fn stored_range(&self) -> Range<u64> {
@@ -48,6 +53,8 @@ pub(crate) struct Executable {
     pub entry: u64,
     pub loads: Vec<Load>,
     pub sizes: SectionBytes,
+    /// Whether it is bare bytes, all of which count as code.
+    pub is_raw: bool,
     names: Vec<Name>,
     constructors: Vec<u64>,
     debug: Vec<(String, u64, Range<usize>)>,
@@ -84,9 +91,13 @@ impl Executable {
             };
             if header.is_alloc() {
                 let offset = |segment: &&&goblin::elf::ProgramHeader| header.sh_offset.wrapping_sub(segment.p_offset);
-                let home = segments.iter().find(|segment| !contents.is_empty() && offset(segment) < segment.p_filesz);
-                let stored_at = home.map_or(header.sh_addr, |segment| segment.p_paddr.wrapping_add(offset(&segment)));
-                loads.push(Load { section, address: header.sh_addr, stored_at, bytes: header.sh_size, contents });
+                let segment =
+                    segments.iter().find(|segment| !contents.is_empty() && offset(segment) < segment.p_filesz);
+                let stored_at =
+                    segment.map_or(header.sh_addr, |segment| segment.p_paddr.wrapping_add(offset(&segment)));
+                let is_reserve = ["stack", "heap"].iter().any(|word| part.to_ascii_lowercase().contains(word));
+                let (address, bytes) = (header.sh_addr, header.sh_size);
+                loads.push(Load { section, address, stored_at, bytes, is_reserve, contents });
             }
         }
         // A file stripped of its section headers still says what to load.
@@ -100,6 +111,7 @@ impl Executable {
                 address: segment.p_vaddr,
                 stored_at: segment.p_paddr,
                 bytes: segment.p_memsz,
+                is_reserve: false,
                 contents,
             });
         }
@@ -116,9 +128,47 @@ impl Executable {
         let names = read_names(elf);
         let constructors = Vec::new();
         let mut executable =
-            Self { name: name.into(), file, entry: elf.entry, loads, sizes, names, constructors, debug };
+            Self { name: name.into(), file, entry: elf.entry, loads, sizes, is_raw: false, names, constructors, debug };
         executable.constructors = executable.read_constructors(elf);
         Ok(executable)
+    }
+
+    /// A program of which only the bytes are known: some stretches, in order and below 4 GiB. It starts at the first
+    /// unless it says otherwise.
+    pub fn of_bytes(name: &str, stretches: Vec<(u64, Vec<u8>)>, entry: Option<u64>) -> Self {
+        let (mut file, mut loads) = (Vec::new(), Vec::new());
+        for (address, stretch) in stretches {
+            let (bytes, contents) = (stretch.len() as u64, file.len()..file.len() + stretch.len());
+            loads.push(Load {
+                section: Section::Text,
+                address,
+                stored_at: address,
+                bytes,
+                is_reserve: false,
+                contents,
+            });
+            file.extend(stretch);
+        }
+        let mut sizes = SectionBytes::default();
+        sizes[Section::Text] = file.len() as u64;
+        Self {
+            name: name.into(),
+            file: file.into(),
+            entry: entry.or(loads.first().map(|load| load.address)).unwrap_or(0),
+            loads,
+            sizes,
+            is_raw: true,
+            names: Vec::new(),
+            constructors: Vec::new(),
+            debug: Vec::new(),
+        }
+    }
+
+    /// Whether it has code at an address, or at another address of the same memory.
+    pub fn has_code_at(&self, map: &MemoryMap, address: u64) -> bool {
+        let address = map.home(address);
+        let holds = |load: &Load| address.checked_sub(map.home(load.address)).is_some_and(|offset| offset < load.bytes);
+        self.loads.iter().any(|load| load.section == Section::Text && holds(load))
     }
 
     fn read_constructors(&self, elf: &Elf) -> Vec<u64> {
@@ -174,18 +224,18 @@ impl Executable {
     }
 
     /// The board with memory wherever this program is linked. Only a generic board can gain any.
-    pub fn board_for(&self, board: &Board) -> Result<Board, Error> {
+    pub fn board_for(&self, map: &MemoryMap) -> Result<Board, Error> {
+        let board = &map.board;
         let mut memory = board.memory().to_vec();
         let mut needed: Vec<_> = self.loads.iter().flat_map(|load| [load.range(), load.stored_range()]).collect();
         needed.sort_by_key(|range| range.start);
         for range in needed {
             let mut next = range.start;
             while next < range.end {
-                let holder = memory
-                    .iter()
-                    .find(|region| region.kind != RegionKind::Peripheral && region.range().contains(&next));
-                next = match holder {
-                    Some(region) => region.range().end,
+                let mut added = memory[board.memory().len()..].iter().map(Region::range);
+                let own = map.holder(next).map(|(_, addresses)| addresses);
+                next = match own.or_else(|| added.find(|addresses| addresses.contains(&next))) {
+                    Some(addresses) => addresses.end,
                     None if board.is_generic() => {
                         // No lower than it must be, so that null pointers still fault.
                         let start = next & !0xfff;
@@ -199,13 +249,22 @@ impl Executable {
                         memory.push(Region::new(&format!("linked at {start:#x}"), RegionKind::Ram, start..end));
                         end
                     }
-                    None => return Err(self.outside(board, &range, next)),
+                    None => return Err(self.outside(map, &range, next)),
                 };
             }
         }
+        for range in self.loads.iter().map(Load::stored_range).filter(|range| !range.is_empty()) {
+            if let Some(missing) = map.first_missing(range.clone()) {
+                return Err(self.outside(map, &range, missing));
+            }
+        }
         let is_fixed = |region: &Region| region.kind == RegionKind::Flash && !region.writable && !board.is_generic();
-        let mut variables = self.loads.iter().filter(|load| load.section == Section::Bss);
-        if let Some(load) = variables.find(|load| board.region_at(load.address).is_some_and(is_fixed)) {
+        let is_in_flash = |load: &Load| map.holder(load.address).is_some_and(|(region, _)| is_fixed(region));
+        // A program with variables in RAM may also set pages of flash aside, such as for its settings.
+        let mut variables = self.loads.iter().filter(|load| load.section == Section::Bss && !load.is_reserve);
+        if variables.clone().all(is_in_flash)
+            && let Some(load) = variables.next()
+        {
             let address = load.address;
             let name = board.name();
             let problem = format!(
@@ -218,22 +277,14 @@ impl Executable {
             .map_err(|error| Error::file(&self.name, format_args!("it cannot lie where it is linked: {error}")))
     }
 
-    fn outside(&self, board: &Board, range: &Range<u64>, missing: u64) -> Error {
-        if let Some(region) = board.storage().find(|region| region.range().contains(&range.start)) {
+    fn outside(&self, map: &MemoryMap, range: &Range<u64>, missing: u64) -> Error {
+        if let Some(region) = map.board.storage().find(|region| region.range().contains(&range.start)) {
             let memory = if region.kind == RegionKind::Flash { "flash" } else { "RAM" };
             return Error::DoesNotFit { memory, needed: range.end - region.start, available: region.bytes };
         }
-        let regions: Vec<_> = board
-            .storage()
-            .map(|region| format!("{} bytes of {} at {:#x}", grouped(region.bytes), region.name, region.start))
-            .collect();
-        let name = board.name();
-        let regions = regions.join(" and ");
         Error::file(
             &self.name,
-            format_args!(
-                "it is linked at {missing:#x}, but {name} has {regions}; link it for that map, or choose another board"
-            ),
+            format_args!("it is linked at {missing:#x}, but {map}; link it for that map, or choose another board"),
         )
     }
 }

@@ -114,6 +114,12 @@ impl Image {
         self.globals.get(name).map(|index| &self.names[*index])
     }
 
+    /// A variable that link-time optimisation may have made local, and given a suffix.
+    pub fn variable(&self, name: &str) -> Option<&Name> {
+        let is_wanted = |found: &&Name| !found.is_code && found.name.split('.').next() == Some(name);
+        self.global(name).or_else(|| self.names.iter().find(is_wanted))
+    }
+
     pub fn has_global_functions(&self) -> bool {
         self.globals.values().any(|index| self.names[*index].is_code)
     }

@@ -206,7 +206,7 @@ impl Program {
     pub(crate) fn board_for(&self, board: &Board) -> Result<Board, Error> {
         match &self.form {
             Form::Relocatable(_) => Ok(board.clone()),
-            Form::Linked(executable) => executable.board_for(board),
+            Form::Linked(executable) => executable.board_for(&super::MemoryMap::for_calls(board)),
         }
     }
 

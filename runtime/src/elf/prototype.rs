@@ -21,8 +21,8 @@ const CPP: [dw::DwLang; 6] = [
     dw::DW_LANG_C_plus_plus_20,
 ];
 
-type Entry<'a> = DebuggingInformationEntry<Reader<'a>>;
-type Unit<'a, 'b> = UnitRef<'b, Reader<'a>>;
+pub(super) type Entry<'a> = DebuggingInformationEntry<Reader<'a>>;
+pub(super) type Unit<'a, 'b> = UnitRef<'b, Reader<'a>>;
 
 /// An argument, as far as a prototype can tell.
 #[doc(hidden)]
@@ -59,7 +59,7 @@ pub(super) struct Prototype {
     result: Type,
 }
 
-fn text<'a>(unit: Unit<'a, '_>, entry: &Entry<'a>, attribute: dw::DwAt) -> Option<&'a str> {
+pub(super) fn text<'a>(unit: Unit<'a, '_>, entry: &Entry<'a>, attribute: dw::DwAt) -> Option<&'a str> {
     str::from_utf8(unit.attr_string(entry.attr_value(attribute)?).ok()?.slice()).ok()
 }
 

@@ -1,13 +1,16 @@
 //! Places a fault in the code: its instruction, function and line, and the calls that led there.
 
 use addr2line::gimli::{self, CfaRule, LittleEndian, RegisterRule, UnwindSection};
-use microrig_sim::{Arch, Device, Register, Target, disassemble};
+use microrig_sim::{Arch, Device, Interrupted, Register, Target, disassemble};
 
 use super::debug::{Lines, Reader};
 use super::{Image, arm};
 use crate::{Fault, Frame};
 
 const MAX_CALLS: usize = 16;
+const MAX_EXCEPTIONS: usize = 8;
+/// An Arm handler's link register holds this or more, in place of an address.
+const EXCEPTION_RETURN: u64 = 0xf000_0000;
 const MAX_PUSHED_BYTES: u64 = 40;
 const LIBRARY_FOLDERS: [&str; 4] = ["/newlib/libc/", "/newlib/libm/", "/libgloss/", "/libgcc/"];
 
@@ -15,14 +18,25 @@ type Registers = [Option<u64>; 32];
 
 /// Fills in where a fault happened, from the registers that the device stopped with.
 pub(crate) fn locate_fault(fault: &mut Fault, images: &[&Image], device: &mut dyn Device) {
+    locate_fault_across(fault, images, device, &[]);
+}
+
+/// The same within handlers. The backtrace goes on into the code that each has interrupted, innermost first.
+pub(crate) fn locate_fault_across(
+    fault: &mut Fault,
+    images: &[&Image],
+    device: &mut dyn Device,
+    interrupted: &[Interrupted],
+) {
     let Some(pc) = fault.pc else { return };
     let target = device.board().target();
     let mut walk = Walk { target, images, device };
     let mut frames = Vec::<Frame>::new();
     let mut blamed = None;
-    for place in walk.places(pc) {
+    for (place, exception) in walk.places_across(pc, interrupted) {
         let Some(image) = walk.code_at(place) else { continue };
-        let here = Lines::new(image).frames(place);
+        let mut here = Lines::new(image).frames(place);
+        here[0].interrupted_by = exception.map(String::from);
         if blamed.is_none() && !walk.is_library(place) && !here.last().is_some_and(has_library_source) {
             blamed = here.last().map(|outer| (outer.function.clone(), here[0].source.clone()));
         }
@@ -36,6 +50,12 @@ pub(crate) fn locate_fault(fault: &mut Fault, images: &[&Image], device: &mut dy
     if walk.code_at(pc).is_some() && device.read(pc, &mut code).is_ok() {
         fault.instruction = disassemble(target, pc, &code).or_else(|| Some(format!("(bytes {code:02x?})")));
     }
+}
+
+/// The registers that a target has, given the value of each.
+fn general(target: Target, mut value: impl FnMut(usize) -> Option<u64>) -> Registers {
+    let count = if target.arch() == Arch::Arm { 15 } else { 32 };
+    std::array::from_fn(|number| if number < count { value(number) } else { None })
 }
 
 /// In a linked program, only its source's path tells that a function such as `printf` is the toolchain's.
@@ -108,12 +128,27 @@ impl<'a> Walk<'a> {
         unwind(self.code_at(place)?, place, registers, self.device)
     }
 
-    /// The faulting instruction, and then each call that led to it.
-    fn places(&mut self, pc: u64) -> Vec<u64> {
+    /// The places of each handler, and last of the code beneath them all. One that was interrupted says by what.
+    fn places_across<'b>(&mut self, pc: u64, interrupted: &'b [Interrupted]) -> Vec<(u64, Option<&'b str>)> {
+        let registers = general(self.target, |number| self.device.register(Register::General(number as u8)).ok());
+        let mut places =
+            Vec::from_iter(self.places(pc, registers, interrupted.first()).into_iter().map(|pc| (pc, None)));
+        for (depth, code) in interrupted.iter().enumerate().take(MAX_EXCEPTIONS) {
+            let registers = general(self.target, |number| Some(code.general[number]));
+            let mut exception = Some(&*code.exception);
+            let own = self.places(code.pc, registers, interrupted.get(depth + 1));
+            places.extend(own.into_iter().map(|pc| (pc, exception.take())));
+        }
+        places
+    }
+
+    /// An instruction, and then each call that led to it since the code `beneath` was interrupted.
+    fn places(&mut self, pc: u64, registers: Registers, beneath: Option<&Interrupted>) -> Vec<u64> {
         let mut places = vec![pc];
-        let mut caller = self.first_caller(pc);
+        let mut caller = self.first_caller(pc, registers, beneath);
         while let Some(registers) = caller
             && places.len() < MAX_CALLS
+            && !beneath.is_some_and(|code| self.has_left_handler(&registers, code))
         {
             let Some(call) = self.call_site(&registers) else { break };
             places.push(call.address);
@@ -122,12 +157,17 @@ impl<'a> Walk<'a> {
         places
     }
 
-    /// The registers of the faulting function's caller.
-    fn first_caller(&mut self, pc: u64) -> Option<Registers> {
-        let count = if self.target.arch() == Arch::Arm { 15 } else { 32 };
-        let registers: Registers = std::array::from_fn(|number| {
-            (number < count).then(|| self.device.register(Register::General(number as u8)).ok()).flatten()
-        });
+    /// Whether these are the registers with which a handler began.
+    fn has_left_handler(&self, registers: &Registers, beneath: &Interrupted) -> bool {
+        let is_as_it_was = |number: u8| registers[usize::from(number)] == Some(beneath.general[usize::from(number)]);
+        match self.target.arch() {
+            Arch::Arm => self.link(registers).is_some_and(|link| link >= EXCEPTION_RETURN),
+            Arch::RiscV => is_as_it_was(self.target.stack_pointer()) && is_as_it_was(self.target.link_register()),
+        }
+    }
+
+    /// The registers of the caller of the function that is at `pc` with these.
+    fn first_caller(&mut self, pc: u64, registers: Registers, beneath: Option<&Interrupted>) -> Option<Registers> {
         let Some(image) = self.code_at(pc) else { return Some(registers) };
         let unwound = self.unwind(pc, &registers);
         let is_library = self.is_library(pc);
@@ -135,6 +175,10 @@ impl<'a> Walk<'a> {
             return unwound;
         }
         // With no unwind table, the link register names the caller, unless a call made since has overwritten it.
+        // In a RISC-V handler that has made no call, it is still the interrupted code's.
+        if beneath.is_some_and(|code| self.link(&registers) == self.link(&code.general.map(Some))) {
+            return None;
+        }
         let call = self.call_site(&registers)?;
         let start_of = |address| image.name_at(address).map(|name| name.address);
         let leads_elsewhere = call.callee.is_some_and(|callee| Some(callee) != start_of(pc)) && !is_library;

@@ -1,14 +1,14 @@
 //! Arm's semihosting calls, which RISC-V shares. Time is the device's own, so that runs repeat exactly.
 
-use std::io::{ErrorKind, Read, Write};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::Path;
 
 use microrig_sim::{Arch, Device, FaultKind, Register, Simulator};
 
+use super::console::Console;
 use super::host_files::{HostFiles, Stream};
+use crate::Error;
 use crate::layout::first_argument_register;
-use crate::{DEFAULT_MAX_INSTRUCTIONS, Error, Progress};
 
 const OPEN: u64 = 0x01;
 const CLOSE: u64 = 0x02;
@@ -42,53 +42,21 @@ const ARM_CALL: [u8; 2] = 0xbeab_u16.to_le_bytes();
 /// `slli x0, x0, 0x1f`, `ebreak` and `srai x0, x0, 7`.
 const RISCV_CALL: [u8; 12] = [0x13, 0x10, 0xf0, 0x01, 0x73, 0x00, 0x10, 0x00, 0x13, 0x50, 0x70, 0x40];
 
-/// What a program may reach of the host.
-#[non_exhaustive]
-pub struct Host<'a> {
-    /// Its console's input.
-    pub input: &'a mut dyn Read,
-    /// Its console's output.
-    pub output: &'a mut dyn Write,
-    /// Its standard error.
-    pub errors: &'a mut dyn Write,
-    /// Its arguments, after its own name.
-    pub arguments: Vec<String>,
-    /// The one folder whose files it may use. Without one it can open none.
-    pub folder: Option<PathBuf>,
-    /// Its instruction limit.
-    pub max_instructions: u64,
-    /// Told of its progress.
-    pub progress: Option<Progress>,
-}
-
-impl<'a> Host<'a> {
-    /// A host that offers only a console.
-    pub fn new(input: &'a mut dyn Read, output: &'a mut dyn Write, errors: &'a mut dyn Write) -> Self {
-        Self {
-            input,
-            output,
-            errors,
-            arguments: Vec::new(),
-            folder: None,
-            max_instructions: DEFAULT_MAX_INSTRUCTIONS,
-            progress: None,
-        }
-    }
-}
-
 /// What follows a trap.
 pub(super) enum Reply {
     Resume,
+    /// The trap is a breakpoint of the program's own.
+    NoCall,
     Exit(i32),
     Fault(FaultKind, String),
     /// The program cannot be run as the user asked.
     Unusable(String),
 }
 
-pub(super) struct Semihosting<'a> {
-    host: Host<'a>,
+pub(super) struct Semihosting {
     files: HostFiles,
     command_line: Vec<u8>,
+    has_arguments: bool,
     /// The memory that the heap and the stack share.
     free_memory: Range<u64>,
 }
@@ -155,16 +123,21 @@ fn quote(word: &str) -> Result<String, Error> {
     }
 }
 
-impl<'a> Semihosting<'a> {
-    pub fn new(host: Host<'a>, program: &str, free_memory: Range<u64>) -> Result<Self, Error> {
+impl Semihosting {
+    pub fn new(
+        program: &str,
+        arguments: &[String],
+        folder: Option<&Path>,
+        free_memory: Range<u64>,
+    ) -> Result<Self, Error> {
         let program = program.rsplit('/').next().unwrap_or(program);
-        let words = [program].into_iter().chain(host.arguments.iter().map(String::as_str));
+        let words = [program].into_iter().chain(arguments.iter().map(String::as_str));
         let command_line = words.map(quote).collect::<Result<Vec<_>, _>>()?.join(" ").into_bytes();
-        Ok(Self { files: HostFiles::new(host.folder.as_deref())?, host, command_line, free_memory })
+        Ok(Self { files: HostFiles::new(folder)?, command_line, has_arguments: !arguments.is_empty(), free_memory })
     }
 
     /// Serves the trap that the device has stopped at.
-    pub fn serve(&mut self, device: &mut Simulator) -> Result<Reply, Error> {
+    pub fn serve(&mut self, device: &mut Simulator, console: &mut Console) -> Result<Reply, Error> {
         let target = device.board().target();
         let pc = device.register(Register::Pc)?;
         let register = first_argument_register(target);
@@ -172,14 +145,11 @@ impl<'a> Semihosting<'a> {
             if target.arch() == Arch::Arm { (pc, &ARM_CALL[..]) } else { (pc.wrapping_sub(4), &RISCV_CALL[..]) };
         let mut code = vec![0; marker.len()];
         if device.read(start, &mut code).is_err() || code != marker {
-            return Ok(Reply::Fault(
-                FaultKind::IllegalInstruction,
-                "a breakpoint instruction ran that is not a semihosting call".into(),
-            ));
+            return Ok(Reply::NoCall);
         }
         let operation = device.register(Register::General(register))?;
         let parameter = device.register(Register::General(register + 1))?;
-        match self.operate(operation, &mut Guest { device, parameter }) {
+        match self.operate(operation, &mut Guest { device, parameter }, console) {
             Ok(result) => {
                 device.set_register(Register::General(register), result)?;
                 device.skip_trap()?;
@@ -189,35 +159,24 @@ impl<'a> Semihosting<'a> {
         }
     }
 
-    /// Says whether the bytes were taken. Few programs look, so the run ends if they are lost; but a reader that has
-    /// gone away wants no more.
-    fn print(&mut self, stream: Stream, bytes: &[u8]) -> Result<bool, Reply> {
-        let sink = if stream == Stream::Errors { &mut self.host.errors } else { &mut self.host.output };
-        match sink.write_all(bytes).and_then(|()| sink.flush()) {
-            Ok(()) => Ok(true),
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
-            Err(error) => Err(Reply::Unusable(format!(
-                "its console's output cannot be written ({error}); make room for it, or send it elsewhere"
-            ))),
-        }
-    }
-
     /// Gives the call's result, or what ends the program.
-    fn operate(&mut self, operation: u64, guest: &mut Guest) -> Result<u64, Reply> {
+    fn operate(&mut self, operation: u64, guest: &mut Guest, console: &mut Console) -> Result<u64, Reply> {
         let cycles = guest.device.counts().cycles;
         let clock_hz = guest.device.board().clock_hz();
         Ok(match operation {
-            WRITE_CHARACTER => u64::from(!self.print(Stream::Output, &guest.read(guest.parameter, 1)?)?),
+            WRITE_CHARACTER => {
+                u64::from(!console.print(Stream::Output, &guest.read(guest.parameter, 1)?).map_err(Reply::Unusable)?)
+            }
             WRITE_STRING => {
                 let mut text = Vec::new();
                 while let [byte @ 1..=255] = guest.read(guest.parameter.wrapping_add(text.len() as u64), 1)?[..] {
                     text.push(byte);
                 }
-                u64::from(!self.print(Stream::Output, &text)?)
+                u64::from(!console.print(Stream::Output, &text).map_err(Reply::Unusable)?)
             }
             READ_CHARACTER => {
                 let mut byte = [0];
-                self.host.input.read_exact(&mut byte).map_or(FAILED, |()| byte[0].into())
+                console.input.read_exact(&mut byte).map_or(FAILED, |()| byte[0].into())
             }
             IS_ERROR => guest.words::<1>()?[0] >> (8 * guest.word_bytes() - 1),
             CLOCK => (u128::from(cycles) * 100 / u128::from(clock_hz)) as u64,
@@ -229,7 +188,7 @@ impl<'a> Semihosting<'a> {
                     guest.write(buffer, &[&self.command_line[..], &[0]].concat())?;
                     guest.write_words(guest.parameter, &[buffer, self.command_line.len() as u64]).map(|()| 0)?
                 }
-                _ if self.host.arguments.is_empty() => FAILED,
+                _ if !self.has_arguments => FAILED,
                 // Start-up code would ignore a failure, and run without the arguments.
                 [_, room] => {
                     let needed = self.command_line.len() + 1;
@@ -248,11 +207,11 @@ impl<'a> Semihosting<'a> {
                 let [reason, code] = guest.words()?;
                 return Err(Reply::Exit(if reason == APPLICATION_EXIT { code as i32 } else { 1 }));
             }
-            _ => self.operate_on_files(operation, guest)?,
+            _ => self.operate_on_files(operation, guest, console)?,
         })
     }
 
-    fn operate_on_files(&mut self, operation: u64, guest: &mut Guest) -> Result<u64, Reply> {
+    fn operate_on_files(&mut self, operation: u64, guest: &mut Guest, console: &mut Console) -> Result<u64, Reply> {
         let outcome = match operation {
             OPEN => {
                 let [name, mode, length] = guest.words()?;
@@ -264,7 +223,7 @@ impl<'a> Semihosting<'a> {
                 let [handle, buffer, length] = guest.words()?;
                 let bytes = guest.read(buffer, length)?;
                 let is_written = match self.files.stream(handle) {
-                    Some(stream) => self.print(stream, &bytes)?,
+                    Some(stream) => console.print(stream, &bytes).map_err(Reply::Unusable)?,
                     None => self.files.write(handle, &bytes).is_some(),
                 };
                 Some(if is_written { 0 } else { length })
@@ -273,7 +232,7 @@ impl<'a> Semihosting<'a> {
                 let [handle, buffer, length] = guest.words()?;
                 let mut bytes = guest.read(buffer, length)?;
                 let count = match self.files.stream(handle) {
-                    Some(_) => self.host.input.read(&mut bytes).ok(),
+                    Some(_) => console.input.read(&mut bytes).ok(),
                     None => self.files.read(handle, &mut bytes),
                 };
                 guest.write(buffer, &bytes[..count.unwrap_or(0)])?;

@@ -201,8 +201,8 @@ fn renames_stay_in_the_folder_and_host_commands_are_refused() {
 
 #[test]
 fn an_unmodelled_peripheral_is_a_fault_that_says_so_with_its_line() {
-    let fault = Image::new("mps2-an386", WITH_VECTORS).fault(&["store", "0x40004000"]);
-    assert_eq!((fault.kind, fault.address), (FaultKind::UnmappedAccess, Some(0x4000_4000)));
+    let fault = Image::new("mps2-an386", WITH_VECTORS).fault(&["store", "0x40020000"]);
+    assert_eq!((fault.kind, fault.address), (FaultKind::UnmappedAccess, Some(0x4002_0000)));
     assert_eq!(trace(&fault)[0], ("main", line("program.c", "store")));
     assert_says(&fault, &["peripheral register that microrig does not model", "|  if (IS(\"store\"))"]);
 }

@@ -3,12 +3,17 @@
 mod abi;
 mod allocator;
 mod calls;
+mod chip;
+mod consoles;
 mod convention;
 mod cores;
 mod damage;
+mod exceptions;
 mod firmware;
 mod gpu;
+mod handlers;
 mod heap;
+mod images;
 mod layout;
 mod lifetimes;
 mod linking;

@@ -30,6 +30,15 @@ fn the_wrong_architecture_is_refused_by_name() {
 }
 
 #[test]
+fn only_a_cortex_m55_takes_code_for_armv8_1_m_and_it_takes_earlier_code_too() {
+    let newest = Build::clang("cortex-m33").with("-mcpu=cortex-m55").snippet(SIMPLE);
+    assert_refused(link("cortex-m33", &[("k.o", newest.clone())]), &["wrong architecture", "Armv8.1-M"]);
+    for object in [newest, Build::gcc("cortex-m33").snippet(SIMPLE), Build::gcc("cortex-m4").snippet(SIMPLE)] {
+        link("mps3-an547", &[("k.o", object)]).unwrap();
+    }
+}
+
+#[test]
 fn the_wrong_float_abi_is_refused_by_name() {
     for compiler in [Build::gcc, Build::clang] {
         for (build, board, name) in [

@@ -16,6 +16,7 @@ const MAX_SECTION_BYTES: usize = 12_000;
 const MAX_BLOCK_LETTERS: usize = 2_000;
 const MAX_NAME_LETTERS: usize = 80;
 const MAX_LAYERS: usize = 20;
+const MAX_TASKS: usize = 40;
 /// With more runs than this, those that passed are folded away, and have no table of layers.
 const FEW_RUNS: usize = 8;
 
@@ -108,6 +109,13 @@ fn stages(run: &Run) -> Option<String> {
     Some(format!("The stages of {}{rate}:\n\n{headings}\n{rows}\n", code(&run.name)))
 }
 
+fn tasks(run: &Run) -> Option<String> {
+    let shown = run.tasks.iter().take(MAX_TASKS);
+    let rows = String::from_iter(shown.map(|task| row([code(&task.name), grouped(task.stack_peak_bytes)])));
+    let which = if run.tasks.len() > MAX_TASKS { format!("first {MAX_TASKS} tasks") } else { "tasks".into() };
+    (!rows.is_empty()).then(|| format!("The {which} of {}:\n\n| Task | Peak stack |\n|---|--:|\n{rows}\n", title(run)))
+}
+
 fn runs(report: &Report) -> String {
     let runs = worst_first(report);
     let (failed, passed) = runs.split_at(runs.partition_point(|run| run.verdict != Verdict::Pass));
@@ -118,7 +126,9 @@ fn runs(report: &Report) -> String {
         Some(format!("#### {}\n\n{}", title(run), block(&format!("passed, {}", run.reservation()?))))
     });
     let shown_in_full = if are_few { &runs[..] } else { &[] };
-    text += &section(evidence.chain(caveats).chain(shown_in_full.iter().filter_map(|run| stages(run))));
+    text += &section(
+        evidence.chain(caveats).chain(shown_in_full.iter().flat_map(|run| stages(run).into_iter().chain(tasks(run)))),
+    );
     let warned = runs.iter().filter(|run| !run.warnings.is_empty());
     if let warnings @ [_, ..] = &Vec::from_iter(warned)[..] {
         let lines = warnings.iter().map(|run| format!("{} on {}: {}", run.name, run.board, run.warnings[0]));

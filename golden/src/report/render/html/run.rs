@@ -30,6 +30,7 @@ impl<'a> RunBody<'a> {
     pub fn new(run: &'a Run) -> Self {
         let mut left = Vec::from_iter(run.mismatch.as_ref().and_then(pattern::panel));
         left.extend(run.pipeline.as_ref().map(tables::stages));
+        left.extend(tables::tasks(run));
         let mut below = Vec::new();
         if run.layers.iter().any(|layer| layer.tensor.len() > SHORT_NAME_LETTERS) {
             below.extend(tables::layers(run));

@@ -1,4 +1,4 @@
-//! The tables of a run's layers, and of a pipeline's stages.
+//! The tables of a run's layers and tasks, and of a pipeline's stages.
 
 use askama::Template;
 use microrig_sim::support::text::{one_line, shortened};
@@ -53,6 +53,27 @@ pub(super) fn layers(run: &Run) -> Option<Panel<'_>> {
         has_failed: run.layers.last().is_some_and(|layer| layer.verdict != Verdict::Pass),
     };
     Some(Panel::new("Cost by layer", table))
+}
+
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = r#"<div class="scroll"><table><tr><th>Task<th class="n">Peak stack, in bytes<th>
+{%- for (name, bytes, width) in rows %}
+<tr><td class="name">{{ name }}<td class="n">{{ bytes }}<td class="cost"><i style="width:{{ width }}"></i>
+{%- endfor %}
+</table></div>"#
+)]
+struct Tasks {
+    rows: Vec<(String, String, Length)>,
+}
+
+pub(super) fn tasks(run: &Run) -> Option<Panel<'_>> {
+    let most = run.tasks.iter().map(|task| task.stack_peak_bytes).max()?;
+    let rows = run.tasks.iter().map(|task| {
+        (shortened(&task.name, MAX_NAME_LETTERS), grouped(task.stack_peak_bytes), Length(task.stack_peak_bytes, most))
+    });
+    Some(Panel::new("Tasks", Tasks { rows: rows.collect() }))
 }
 
 struct StageRow<'a> {
