@@ -64,6 +64,8 @@ pub fn flag_with_value(flag: &str, value: &str) -> Vec<String> {
 pub struct Known {
     pub code: Option<CodeKind>,
     pub model: Option<ModelKind>,
+    /// Whether firmware is a `.bin` image.
+    pub is_bin: Option<bool>,
     /// One of our own fuzz targets.
     pub target: Option<&'static str>,
     /// Whether any input comes from a file.
@@ -81,6 +83,8 @@ pub struct Known {
     pub cores: Option<u32>,
     /// Whether the settings of a suite name a baseline.
     pub has_baseline: Option<bool>,
+    /// Whether any case of a suite is a model.
+    pub has_models: Option<bool>,
     pub writes_files: bool,
 }
 
@@ -157,6 +161,20 @@ const OWN_CODE: &[&str] = &[
     "max-instructions",
     "values",
 ];
+const FOR_MODELS_OF_A_SUITE: &[&str] = &[
+    "rtol",
+    "atol",
+    "no-sanitize",
+    "rounding",
+    "cc",
+    "cflags",
+    "no-fuse",
+    "keep-inputs",
+    "pool",
+    "cores",
+    "schedule",
+    "stages",
+];
 const NO_USE_FOR_OWN_CODE: &str = "the {target} target has no use for files or flags for your own code; leave them out";
 const NO_USE_FOR_COMPILER: &str = "the {target} target has no use for these compiler flags; leave them out";
 const ONLY_OUTPUT: &str = "a pipeline's stages are compiled already; give only -o, and set the rest in its file";
@@ -206,6 +224,11 @@ const REFUSALS: &[Rule] = &[
         flags: &["shape", "signature"],
         is_idle: |situation| situation.known.model == Some(ModelKind::Example),
         message: "the examples have fixed shapes and one graph; leave out --shape and --signature",
+    },
+    Rule {
+        flags: &["load-address"],
+        is_idle: |situation| situation.known.is_bin == Some(false),
+        message: "--load-address is only for a .bin image; ELF and .hex files hold their own addresses, so leave it out",
     },
     Rule {
         flags: &["output-type"],
@@ -373,6 +396,11 @@ const NOTES: &[Rule] = &[
         flags: &["engine"],
         is_idle: |situation| matches!(situation.known.target, Some("allocator" | "planner")),
         message: "the {target} target runs no code, so --engine does nothing",
+    },
+    Rule {
+        flags: FOR_MODELS_OF_A_SUITE,
+        is_idle: |situation| situation.known.has_models == Some(false),
+        message: "{flag} does nothing, as every case is firmware",
     },
     Rule {
         flags: &["no-baseline"],

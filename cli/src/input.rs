@@ -55,6 +55,11 @@ impl<'a> Input<'a> {
     }
 }
 
+/// Whether a file's extension says that it is a raw image of firmware.
+pub fn is_bin(path: &Path) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case("bin"))
+}
+
 /// Whether a file's extension says that it is code. That of C++ does not, since models come as arrays in such files.
 pub fn is_code(path: &Path) -> bool {
     path.extension().is_some_and(|own| ["c", "s", "S", "o", "a", "elf"].iter().any(|extension| own == *extension))
@@ -69,7 +74,11 @@ pub fn board(word: &str) -> Result<Board, Failure> {
     if is_board_file(word) {
         ReadLog::note(word);
     }
-    Ok(Board::find(word)?)
+    let board = Board::find(word)?;
+    if let Some(svd) = board.svd_file() {
+        ReadLog::note(svd);
+    }
+    Ok(board)
 }
 
 /// The code under test.

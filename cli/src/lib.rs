@@ -150,7 +150,7 @@ pub use microrig_golden::{
 pub use microrig_runtime::pipeline::{self, Pipeline};
 pub use microrig_runtime::{
     Abi, Arg, Array, Batch, CallError, DType, Error, Executor, Fault, Firmware, FirmwareExit, Frame, Function,
-    GpuKernel, GpuModule, Host, Linker, LoadedModule, Module, ProfileLine, Program, Progress, Return, Sanitize,
+    GpuKernel, GpuModule, Host, Linker, LoadedModule, Module, ProfileLine, Program, Progress, Return, Sanitize, Script,
     Section, SectionBytes, Session, SessionBuilder, Tensor, TensorType, manifest,
 };
 pub use microrig_sim::{

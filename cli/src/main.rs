@@ -16,7 +16,9 @@ mod reports;
 mod rig;
 mod setting_names;
 mod shell;
+mod streams;
 
+use std::num::NonZeroU8;
 use std::process::ExitCode;
 
 use microrig::{Report, Verdict};
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
     // A program's console has standard output to itself, as the report does.
     let console = Console::new(reports.take_stdout() || matches!(command, Command::Exec(_)));
     let context = Context::new(console, files, given);
+    let passes_exit_code = matches!(&command, Command::Exec(exec) if exec.pass_exit_code);
 
     let mut report = Report::default();
     let ran = context.files.check().and_then(|()| run(command, reports.take_stdout(), &context, &mut report));
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
     ExitCode::from(match (ran.and(written).and(printed), report.verdict) {
         (Err(failure), _) => failure.exit_code(),
         (Ok(()), Verdict::Pass) => 0,
+        (Ok(()), Verdict::Fail) if passes_exit_code => commands::exec::own_exit_code(&report).map_or(1, NonZeroU8::get),
         (Ok(()), Verdict::Fail) => 1,
         (Ok(()), Verdict::Error) => 2,
     })

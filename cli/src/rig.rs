@@ -67,19 +67,27 @@ impl<'a> Rig<'a> {
         Ok(rig)
     }
 
-    /// If gdb is awaited, gives it a module's sources and says how to start it. `program` has the symbols, unless
-    /// the session writes them.
-    pub fn invite_debugger(&self, module: Option<&Module>, program: Option<&Path>) -> Result<(), Failure> {
+    /// If gdb is awaited, gives it a module's sources and says how to start it. The session writes the symbols.
+    pub fn invite_debugger(&self, module: Option<&Module>) -> Result<(), Failure> {
         let Some(Debugger { port, folder }) = &self.debugger else { return Ok(()) };
         for (name, bytes) in module.iter().flat_map(|module| module.files()).filter(|(name, _)| !name.ends_with(".o")) {
             files::write(folder.path().join(name), bytes)?;
         }
-        let symbols = program.or(self.bench.symbol_file.as_deref()).map(shell::quoted).unwrap_or_default();
-        self.context.console.note(format_args!(
-            "waiting for gdb; run: gdb-multiarch {symbols} -d {} -ex 'target remote 127.0.0.1:{port}'",
-            shell::quoted(folder.path())
-        ));
+        let symbols = self.bench.symbol_file.as_deref().map(shell::quoted).unwrap_or_default();
+        self.invite(&format!("{symbols} -d {}", shell::quoted(folder.path())), *port);
         Ok(())
+    }
+
+    /// The same for firmware. With no ELF file to go by, gdb must be told that it is not a Linux program.
+    pub fn invite_debugger_to_firmware(&self, image: &Path) {
+        let Some(Debugger { port, .. }) = self.debugger else { return };
+        let is_elf = files::peek(image).is_some_and(|bytes| bytes.starts_with(b"\x7fELF"));
+        self.invite(&if is_elf { shell::quoted(image) } else { "-ex 'set osabi none'".into() }, port);
+    }
+
+    fn invite(&self, words: &str, port: u16) {
+        let command = format!("gdb-multiarch {words} -ex 'target remote 127.0.0.1:{port}'");
+        self.context.console.note(format_args!("waiting for gdb; run: {command}"));
     }
 
     /// Does some work under a progress bar, and writes its trace.

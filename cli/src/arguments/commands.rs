@@ -4,9 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, Args};
 
-use super::{
-    Abi, Compiler, DeviceFlags, EngineFlag, Inputs, LimitFlags, Outputs, Reading, SimulatorFlags, Stages, memory,
-};
+use super::{Abi, Compiler, DeviceFlags, EngineFlag, Inputs, LimitFlags, Outputs, Reading, Stages, memory};
 use crate::input::DEFAULT_BOARD;
 
 #[derive(Args)]
@@ -96,25 +94,6 @@ pub struct Call {
     pub limits: LimitFlags,
     #[command(flatten)]
     pub compiler: Compiler,
-}
-
-#[derive(Args)]
-pub struct Exec {
-    /// A linked program
-    pub firmware: PathBuf,
-    /// The program's arguments; put -- before any that start with a dash
-    #[arg(value_name = "ARGS")]
-    pub arguments: Vec<String>,
-    /// A board's name or file
-    #[arg(long, value_name = "NAME|FILE.toml", default_value = DEFAULT_BOARD)]
-    pub board: String,
-    /// The one folder whose files the program may use
-    #[arg(long, value_name = "DIR")]
-    pub host_dir: Option<PathBuf>,
-    #[command(flatten)]
-    pub simulator: SimulatorFlags,
-    #[command(flatten)]
-    pub limits: LimitFlags,
 }
 
 #[derive(Args)]

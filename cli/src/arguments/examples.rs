@@ -49,7 +49,16 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "call libkernels.a --function relu --arg inout:x.npy --arg i32:64 --board rv32imc --output-dir out",
         ],
     ),
-    ("exec", &["exec tests.elf --board mps2-an386", "exec tests.elf --host-dir data -- --verbose"]),
+    (
+        "exec",
+        &[
+            "exec app.elf --board stm32l4r5zi --until 'self-test passed' --time-limit 2s",
+            "exec app.hex --board nrf52840 --script session.txt",
+            "exec app.bin --board part.toml --svd part.svd --load-address 0x08004000",
+            "exec tests.elf --board mps2-an386 --pass-exit-code",
+            "exec tests.elf --host-dir data -- --verbose",
+        ],
+    ),
     ("inspect", &["inspect example:digits", "inspect kernels.o --json -"]),
     (
         "suite",

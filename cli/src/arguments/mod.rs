@@ -7,6 +7,7 @@ mod conversion;
 mod cores;
 mod device;
 mod examples;
+mod exec;
 mod fuzz;
 mod limits;
 mod memory;
@@ -25,18 +26,19 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use self::check::Check;
-pub use self::commands::{Build, Call, Doctor, Exec, Replay, Run};
+pub use self::commands::{Build, Call, Doctor, Replay, Run};
 pub use self::compiler::{Compiler, toolchain_options};
 pub use self::conversion::Conversion;
 pub use self::cores::CoreFlags;
 pub use self::device::{DeviceFlags, EngineFlag, SimulatorFlags};
+pub use self::exec::Exec;
 pub use self::fuzz::Fuzz;
 pub use self::limits::LimitFlags;
 pub use self::own_code::OwnCode;
 pub use self::reading::{LoadedModel, Reading};
 pub use self::reports::Reports;
 pub use self::stages::Stages;
-pub use self::suite::{CheckFlags, Suite};
+pub use self::suite::{CaseFlags, Suite};
 pub use self::tensors::{Inputs, Outputs, missing_input};
 pub use self::values::{Abi, tolerance_of};
 use crate::idle_flags::GivenFlags;
@@ -93,7 +95,7 @@ pub enum Command {
     Build(Build),
     /// Call a function of your own under the sanitizer
     Call(Call),
-    /// Run a whole semihosted program
+    /// Boot firmware, with its interrupts, peripherals and console
     Exec(Exec),
     /// Describe a model, a module, a pipeline or an object
     Inspect {
@@ -139,8 +141,10 @@ mod tests {
         "budget",
         "cases",
         "config",
+        "console-in-report",
         "data-set",
         "expect",
+        "fault-handlers",
         "findings",
         "fingerprint",
         "host-dir",
@@ -150,12 +154,19 @@ mod tests {
         "junit",
         "labels",
         "markdown",
+        "option",
         "output",
+        "pass-exit-code",
+        "ram-seed",
         "record",
+        "script",
         "shard",
         "stop-at-first",
+        "svd",
         "time",
+        "time-limit",
         "trust",
+        "until",
         "update",
     ];
 

@@ -116,7 +116,7 @@ impl Paths {
                 self.results(Some(&call.outputs), &call.device.simulator, &call.limits);
             }
             Command::Exec(exec) => {
-                self.read([&exec.firmware]);
+                self.read([&exec.firmware].into_iter().chain(&exec.script).chain(&exec.svd));
                 self.boards([&exec.board]);
                 self.results(None, &exec.simulator, &exec.limits);
             }

@@ -1,4 +1,4 @@
-//! The arguments of `microrig suite`. It borrows some of `check`'s, and hands them on.
+//! The arguments of `microrig suite`. It borrows some of `check`'s, and hands them on to `check` and `exec`.
 
 use std::error::Error;
 use std::num::NonZeroUsize;
@@ -9,7 +9,7 @@ use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use microrig_golden::suite::{Settings, Shard};
 
 use super::values::jobs;
-use super::{Check, LimitFlags};
+use super::{Check, Exec, LimitFlags};
 use crate::idle_flags::{GivenFlags, flag_with_value};
 
 /// The flags of `check` that make sense for many models at once.
@@ -32,13 +32,18 @@ const BORROWED: &[&str] = &[
 /// Those that settings may not give: the suite sets them itself, or every run would write to one place.
 const REFUSED: &[&str] =
     &["board", "budget", "baseline", "data-set", "record", "fingerprint", "output-dir", "emit-plan", "profile", "gdb"];
+/// The same for firmware.
+const REFUSED_FOR_FIRMWARE: &[&str] =
+    &["board", "budget", "baseline", "profile", "gdb", "pass-exit-code", "console-in-report"];
+/// The flags of `exec` that a `[[firmware]]` has keys for.
+const KEYS_OF_FIRMWARE: &[&str] = &["script", "until", "time-limit"];
 
 #[derive(Args)]
 pub struct Suite {
-    /// Folders with cases below them [default: the cases and models of microrig.toml]
+    /// Folders with cases below them [default: the cases, models and firmware of microrig.toml]
     #[arg(value_name = "DIR")]
     pub folders: Vec<PathBuf>,
-    /// The settings: models, boards and budgets [default: microrig.toml, if it is here]
+    /// The settings: models, firmware, boards and budgets [default: microrig.toml, if it is here]
     #[arg(long, value_name = "FILE.toml")]
     pub config: Option<PathBuf>,
     /// A board's name or file; repeat it for several [default: those of the settings, or cortex-m4]
@@ -59,7 +64,7 @@ pub struct Suite {
     #[arg(long, conflicts_with = "baseline", help_heading = super::limits::HEADING)]
     pub no_baseline: bool,
     #[command(flatten)]
-    pub check: CheckFlags,
+    pub check: CaseFlags,
 }
 
 impl Suite {
@@ -78,32 +83,41 @@ pub(super) fn usual_settings_file() -> Option<PathBuf> {
     Some(PathBuf::from(Settings::FILE)).filter(|path| path.symlink_metadata().is_ok())
 }
 
-/// Flags for `check`: each one's name, and its value if it takes one.
+/// Flags for a case's `check` or `exec`: each one's name, and its value if it takes one.
 #[derive(Clone)]
-pub struct CheckFlags(pub Vec<(String, Option<String>)>);
+pub struct CaseFlags(pub Vec<(String, Option<String>)>);
 
 fn check() -> Command {
-    Check::augment_args(Command::new("check")).no_binary_name(true).disable_help_flag(true).args_override_self(true)
+    for_settings(Check::augment_args(Command::new("check")))
+}
+
+fn exec() -> Command {
+    for_settings(Exec::augment_args(Command::new("exec")))
+}
+
+fn for_settings(command: Command) -> Command {
+    command.no_binary_name(true).disable_help_flag(true).args_override_self(true)
 }
 
 /// What is wrong with some flags, in one line and with no usage.
-fn briefly(error: clap::Error) -> String {
+fn briefly(command: &Command, error: clap::Error) -> String {
+    let help = format!("`microrig {} --help`", command.get_name());
     let [flag, value, rival] = [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::PriorArg]
         .map(|kind| error.get(kind).map(ToString::to_string).unwrap_or_default());
     match (error.kind(), error.source()) {
-        (ErrorKind::UnknownArgument, _) => format!("unexpected argument '{flag}'; `microrig check --help` lists them"),
+        (ErrorKind::UnknownArgument, _) => format!("unexpected argument '{flag}'; {help} lists them"),
         (ErrorKind::ArgumentConflict, _) => format!("'{flag}' cannot be used with '{rival}'; leave one out"),
         (ErrorKind::MissingRequiredArgument, _) => format!("they need '{flag}' too"),
         (_, Some(cause)) => format!("invalid value '{value}' for '{flag}': {cause}"),
-        (_, None) => format!("invalid value '{value}' for '{flag}'; `microrig check --help` says what it takes"),
+        (_, None) => format!("invalid value '{value}' for '{flag}'; {help} says what it takes"),
     }
 }
 
-impl CheckFlags {
-    /// Those of `check`'s flags that were given, in the order of its help.
-    fn of(given: &GivenFlags) -> Self {
+impl CaseFlags {
+    /// Those of a command's flags that were given, in the order of its help.
+    fn of(command: &Command, given: &GivenFlags) -> Self {
         let mut flags = Vec::new();
-        for name in check().get_arguments().filter_map(Arg::get_long).filter(|name| given.has(name)) {
+        for name in command.get_arguments().filter_map(Arg::get_long).filter(|name| given.has(name)) {
             match given.values(name) {
                 [] => flags.push((name.into(), None)),
                 values => flags.extend(values.iter().map(|value| (name.into(), Some(value.clone())))),
@@ -112,15 +126,35 @@ impl CheckFlags {
         Self(flags)
     }
 
-    /// Parses words as `check` would, except that a later value replaces an earlier one. It gives them so settled.
-    pub fn settle(words: &[String]) -> Result<(Self, Check), String> {
-        let line = ["MODEL"].into_iter().chain(words.iter().map(String::as_str));
-        let matches = check().try_get_matches_from(line).map_err(briefly)?;
-        let given = GivenFlags::of(&check(), &matches);
-        if let Some(flag) = REFUSED.iter().find(|flag| given.has(flag)) {
+    /// Parses words as a command would, except that a later value replaces an earlier one. It gives them so settled.
+    fn settle<T: FromArgMatches>(command: &Command, refused: &[&str], words: &[String]) -> Result<(Self, T), String> {
+        let line = ["FILE"].into_iter().chain(words.iter().map(String::as_str));
+        let matches = command.clone().try_get_matches_from(line).map_err(|error| briefly(command, error))?;
+        let given = GivenFlags::of(command, &matches);
+        if let Some(flag) = refused.iter().find(|flag| given.has(flag)) {
             return Err(format!("--{flag} cannot be among them; leave it out"));
         }
-        Ok((Self::of(&given), Check::from_arg_matches(&matches).map_err(briefly)?))
+        Ok((Self::of(command, &given), T::from_arg_matches(&matches).map_err(|error| briefly(command, error))?))
+    }
+
+    pub fn settle_for_check(words: &[String]) -> Result<(Self, Check), String> {
+        Self::settle(&check(), REFUSED, words)
+    }
+
+    /// The program's own arguments are only in the [`Exec`].
+    pub fn settle_for_exec(words: &[String]) -> Result<(Self, Exec), String> {
+        let (flags, arguments) = Self::settle(&exec(), REFUSED_FOR_FIRMWARE, words)?;
+        match flags.0.iter().find(|(name, _)| KEYS_OF_FIRMWARE.contains(&name.as_str())) {
+            Some((name, _)) => Err(format!("--{name} cannot be among them; use the key `{}`", name.replace('-', "_"))),
+            None => Ok((flags, arguments)),
+        }
+    }
+
+    /// Those that `exec` has too.
+    pub fn for_firmware(&self) -> Self {
+        let exec = exec();
+        let is_shared = |name: &str| exec.get_arguments().any(|flag| flag.get_long() == Some(name));
+        Self(self.0.iter().filter(|(name, _)| is_shared(name)).cloned().collect())
     }
 
     pub fn without(mut self, flag: &str) -> Self {
@@ -149,7 +183,7 @@ fn borrowed(flag: &Arg) -> Option<Arg> {
     Some(own.value_delimiter(flag.get_value_delimiter()).allow_hyphen_values(flag.is_allow_hyphen_values_set()))
 }
 
-impl Args for CheckFlags {
+impl Args for CaseFlags {
     fn augment_args(command: Command) -> Command {
         command.args(check().get_arguments().filter_map(borrowed))
     }
@@ -159,10 +193,10 @@ impl Args for CheckFlags {
     }
 }
 
-impl FromArgMatches for CheckFlags {
+impl FromArgMatches for CaseFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = GivenFlags::of(&Self::augment_args(Command::new("suite")), matches);
-        Ok(Self::of(&given))
+        Ok(Self::of(&check(), &given))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -175,17 +209,20 @@ impl FromArgMatches for CheckFlags {
 mod tests {
     use clap::{Args, Command};
 
-    use super::{BORROWED, CheckFlags, REFUSED, check};
+    use super::{BORROWED, CaseFlags, KEYS_OF_FIRMWARE, REFUSED, REFUSED_FOR_FIRMWARE, check, exec};
 
     #[test]
-    fn every_listed_flag_is_one_of_checks() {
+    fn every_listed_flag_is_one_of_its_commands() {
         let has = |command: &Command, name: &str| command.get_arguments().any(|flag| flag.get_long() == Some(name));
-        let suite = CheckFlags::augment_args(Command::new("suite"));
+        let suite = CaseFlags::augment_args(Command::new("suite"));
         for name in BORROWED {
             assert!(has(&suite, name), "{name}");
         }
         for name in REFUSED {
             assert!(has(&check(), name), "{name}");
+        }
+        for name in REFUSED_FOR_FIRMWARE.iter().chain(KEYS_OF_FIRMWARE) {
+            assert!(has(&exec(), name), "{name}");
         }
     }
 }

@@ -29,7 +29,7 @@ pub fn run(arguments: &Call, context: &Context, report: &mut Report) -> Result<(
     let mut rig = Rig::new(&board, &arguments.device, context)?;
     rig.bench.sanitize = !arguments.no_sanitize;
     compiler.cores.apply(&mut rig.bench, context)?;
-    rig.invite_debugger(None, None)?;
+    rig.invite_debugger(None)?;
     let mut outcome = rig.run(|bench| bench.call(&program, function, abi, &values))?;
     outcome.run.toolchain = toolchain.describe_linking(files)?;
     let outcome = judge(outcome);

@@ -125,11 +125,11 @@ fn check_on(
     match preparer(arguments, context).for_model(graph, code, &mut rig.bench)? {
         Prepared::Pipeline(pipeline) => rig.run(|bench| bench.check_pipeline(graph, &pipeline, inputs, expected)),
         Prepared::Module(module) => {
-            rig.invite_debugger(Some(&module), None)?;
+            rig.invite_debugger(Some(&module))?;
             rig.run(|bench| bench.check(graph, &module, inputs, expected))
         }
         Prepared::Function { program, name, toolchain } => {
-            rig.invite_debugger(None, None)?;
+            rig.invite_debugger(None)?;
             let mut outcome = rig.run(|bench| bench.check_function(graph, &program, name, inputs, expected))?;
             outcome.run.toolchain = toolchain;
             Ok(outcome)

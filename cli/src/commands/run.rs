@@ -32,7 +32,7 @@ pub fn run(arguments: &Run, context: &Context, report: &mut Report) -> Result<()
     let (outputs, outcome) = match &prepared {
         Prepared::Module(module) => {
             let outputs = labelled(Slot::of_module(module))?;
-            rig.invite_debugger(Some(module), None)?;
+            rig.invite_debugger(Some(module))?;
             (outputs, rig.run(|bench| bench.run(module, &inputs))?)
         }
         Prepared::Pipeline(pipeline) => {

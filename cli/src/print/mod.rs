@@ -25,7 +25,11 @@ fn trouble(console: &Console, run: &Run) {
     for text in failure.into_iter().chain(excesses).chain(error.filter(|error| error.contains('\n'))) {
         console.line(format_args!("{text}\n"));
     }
-    if run.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::InstructionLimit) {
-        console.line(format_args!("note: --max-instructions sets the instruction limit\n"));
+    match run.fault.as_ref().map(|fault| fault.kind) {
+        Some(FaultKind::InstructionLimit) => console.line("note: --max-instructions sets the instruction limit\n"),
+        Some(FaultKind::TimeLimit) => console.line(
+            "note: --time-limit sets the time limit; firmware that never exits passes only by --until or --script\n",
+        ),
+        _ => {}
     }
 }

@@ -109,10 +109,16 @@ fn costs(console: &Console, run: &Run, board: &Board) {
             cycles,
             format!(", {milliseconds:.3} ms at {} MHz (an estimate from {model})", board.clock_hz() as f64 / 1e6),
         );
+        if let Some(asleep) = run.sleep_cycles {
+            let milliseconds = asleep as f64 * 1e3 / board.clock_hz() as f64;
+            line("asleep", asleep, format!(" of those cycles, {milliseconds:.3} ms ({})", share(asleep, cycles)));
+        }
     }
     let fit = |needed: u64, available: u64| match available.checked_sub(needed) {
         _ if board.is_generic() && needed <= available => String::new(),
         Some(spare) => format!("; fits in {} with {} to spare", format_size(available), grouped(spare)),
+        // Firmware has been loaded, so it fits. The board's figure is only of its first region.
+        None if memory.heap_name() == "heap" => String::new(),
         None => format!("; {} over the board's {}", grouped(needed - available), format_size(available)),
     };
     let parts = |sections: &[(Section, &str)]| {
@@ -133,8 +139,14 @@ fn costs(console: &Console, run: &Run, board: &Board) {
     ]);
     if memory.flash_bytes > 0 {
         line("flash", memory.flash_bytes, flash + &fit(memory.flash_bytes, memory.board_flash_bytes));
-        line("RAM", memory.sections.ram(), ram + &fit(memory.sections.ram(), memory.board_ram_bytes));
+        match memory.ram_at_most_bytes {
+            Some(_) => line("stack", memory.stack_peak_bytes, " bytes at its peak".into()),
+            None => line("RAM", memory.sections.ram(), ram + &fit(memory.sections.ram(), memory.board_ram_bytes)),
+        }
         memory_plan(console, memory);
+    }
+    for task in &run.tasks {
+        line("task stack", task.stack_peak_bytes, format!(" bytes at the peak of `{}`", one_line(&task.name)));
     }
 }
 

@@ -20,8 +20,9 @@ const SHOWN_NOTES: usize = 3;
 fn headline(console: &Console, run: &Run) {
     let mut words = match (run.verdict, run.instructions) {
         (Verdict::Pass, instructions) => format!(
-            "{}RAM {}, flash {}",
+            "{}{} {}, flash {}",
             instructions.map_or(String::new(), |count| counted(count, "instruction") + ", "),
+            if run.memory.ram_at_most_bytes.is_some() { "stack" } else { "RAM" },
             grouped(run.memory.ram_bytes),
             grouped(run.memory.flash_bytes)
         ),

@@ -6,9 +6,10 @@ use std::process::{Child, Command, Stdio};
 
 use microrig::{Board, DType, GdbDevice};
 
+use crate::booting::desk_with_firmware;
 use crate::support::Desk;
 
-struct Running(Child);
+pub struct Running(pub Child);
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -113,4 +114,43 @@ fn gdb_stops_at_a_breakpoint_a_watchpoint_and_a_fault_with_source_lines() {
         debug(&desk, "run example:digits", &["break digits_step5_dense", "continue", "list", "backtrace", "continue"]);
     done.says("digits_steps.c:").says("mr_tile_dsp").says("digits_run").says("exited normally");
     assert_eq!(code, 0);
+}
+
+#[test]
+fn gdb_stops_in_an_interrupt_handler_and_sees_what_it_interrupted() {
+    let desk = desk_with_firmware();
+    let script = [
+        "break on_tick",
+        "continue",
+        "backtrace",
+        "print $xpsr & 0x1ff",
+        "print $msp == $sp",
+        "print (char *)$psp > (char *)thread_stack && (char *)$psp < (char *)thread_stack + sizeof thread_stack",
+        "print $primask",
+        "print/x *(unsigned *)0x40004008",
+        "print *(unsigned *)0xe000e014",
+        "delete",
+        "continue",
+    ];
+    let (done, code) = debug(&desk, "exec beats.elf --board mps2-an385 --until 'beat 3'", &script);
+    let frames: Vec<_> = done.stdout.lines().filter(|line| line.starts_with('#')).collect();
+    for (depth, name) in ["on_tick", "<signal handler called>", "await_tick", "serve"].iter().enumerate() {
+        assert!(frames.get(depth).is_some_and(|frame| frame.contains(name)), "{done:?}");
+    }
+    let values: Vec<_> = done.stdout.lines().filter(|line| line.starts_with('$')).collect();
+    assert_eq!(values, ["$1 = 15", "$2 = 1", "$3 = 1", "$4 = 0", "$5 = 0x3", "$6 = 24999"], "{done:?}");
+    assert_eq!(code, 0);
+}
+
+#[test]
+fn gdb_steps_through_an_image_that_has_no_symbols() {
+    let desk = desk_with_firmware();
+    let reset = u32::from_le_bytes(desk.read("beats.bin")[4..8].try_into().unwrap()) & !1;
+    for image in ["beats.hex", "beats.bin"] {
+        let script = ["print/x $pc", "stepi", "x/i $pc", "continue"];
+        let (done, code) = debug(&desk, &format!("exec {image} --board mps2-an385 --until 'beat 1'"), &script);
+        assert!(!done.stderr.contains("format not recognized"), "{done:?}");
+        done.says(&format!("$1 = {reset:#x}")).says(&format!("=> {:#x}:", reset + 2)).says("exited normally");
+        assert_eq!(code, 0);
+    }
 }

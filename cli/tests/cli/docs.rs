@@ -97,7 +97,9 @@ fn every_other_command_has_arguments_that_the_program_takes() {
         for line in fence.text.replace("\\\n", "").lines().filter_map(|line| line.strip_prefix("microrig ")) {
             // The help is printed only if all that comes before it is understood.
             let own = [" #", " -- ", " >", " |"].iter().fold(line, |line, end| line.split(end).next().unwrap());
-            desk.microrig(&format!("{own} --help")).exits(0);
+            let done = desk.microrig(&format!("{own} --help"));
+            // After a program's name, it is refused in place of being printed.
+            assert!(done.code == 0 || done.stderr.contains("could be its own flag"), "{line}: {done:?}");
             commands += 1;
         }
     }

@@ -1,6 +1,7 @@
 //! The program, as a user runs it.
 
 mod bad_input;
+mod booting;
 mod browser;
 mod call;
 mod check;
@@ -26,6 +27,7 @@ mod shards;
 mod shell;
 mod spreading;
 mod suite;
+mod suite_firmware;
 mod suite_settings;
 mod support;
 #[allow(dead_code, reason = "the importer's tests use the rest")]

@@ -6,7 +6,7 @@ use crate::suite::{desk_with, spoil};
 use crate::support::{Desk, finish};
 
 /// Runs a command whole and in shards, and proves that those merge, in any order, to the same reports and exit code.
-fn merged(desk: &Desk, line: &str, count: u64, code: i32) -> Value {
+pub fn merged(desk: &Desk, line: &str, count: u64, code: i32) -> Value {
     let forms = |name: &str| format!("--json {name}.json --junit {name}.xml --html {name}.html");
     let is_campaign = line.starts_with("fuzz");
     desk.microrig(&format!("{line} {}", forms("whole"))).exits(code);

@@ -1,11 +1,13 @@
-//! One case: its model, its data sets, and who gave their answers.
+//! One case: its model, its data sets, and who gave their answers; or its firmware.
 
 use std::path::{Path, PathBuf};
 
+use microrig_compiler::import;
 use microrig_runtime::{Error, files};
 use serde::Deserialize;
 
 use super::data_set;
+use super::firmware::Ending;
 use super::folders::{as_text, name_of, names_in, paths_in, read_text};
 use super::limits::Budgets;
 use crate::Tolerance;
@@ -14,7 +16,7 @@ pub(super) const FACTS: &str = "case.toml";
 /// Where ONNX's test data has its tolerance, among other things.
 const ONNX_FACTS: &str = "data.json";
 
-/// A model to check, and how.
+/// A model to check or firmware to boot, and how.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Case {
@@ -22,20 +24,47 @@ pub struct Case {
     pub name: String,
     /// Names or files. With none, the choice is the caller's.
     pub boards: Vec<String>,
-    /// The settings' common `flags`, and then its own. Each is quoted as in a shell.
+    /// Whether it can run only on those, as an image is linked for its part.
+    pub is_tied_to_boards: bool,
+    /// The settings' common `flags`, which firmware lacks, and then its own. Each is quoted as in a shell.
     pub flags: [String; 2],
     /// What its costs are held to.
     pub budgets: Budgets,
     /// Its files, or why it is broken.
     pub contents: Result<Contents, String>,
+    /// If it is firmware, what ends its run.
+    pub firmware: Option<Ending>,
+}
+
+impl Case {
+    fn script(&self) -> Option<&Path> {
+        self.firmware.as_ref()?.script.as_deref()
+    }
+
+    /// Its contents' files, and its script.
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        self.contents.iter().flat_map(Contents::files).chain(self.script().map(PathBuf::from)).collect()
+    }
+
+    /// What tells it from another case of its name, unless it is broken.
+    pub(super) fn fingerprint(&self) -> Option<String> {
+        let contents = self.contents.as_ref().ok()?.fingerprint();
+        let Some(ending) = &self.firmware else { return Some(contents) };
+        Some(format!("{contents} {:?} {}", self.script().map(hash_of), ending.description()))
+    }
+}
+
+/// A file that cannot be read has an empty one.
+fn hash_of(path: &Path) -> String {
+    files::read(path).map(|bytes| files::sha256(&bytes)).unwrap_or_default()
 }
 
 /// The files of a case.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Contents {
-    /// A file, or an example's name.
-    pub model: PathBuf,
+    /// A model's file, an example's name, or firmware's image.
+    pub path: PathBuf,
     /// The folder of its data sets. With none, the model is checked against the reference alone.
     pub data: Option<PathBuf>,
     /// The data sets' own folders.
@@ -56,6 +85,13 @@ struct Facts {
 
 pub(super) fn is_model(name: &str) -> bool {
     name.ends_with(".tflite") || name.ends_with(".onnx")
+}
+
+/// Whether a file is named like an image. A model may be too, and is told by its contents.
+fn is_firmware(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    matches!(extension.to_str(), Some("elf" | "hex" | "bin"))
+        && !import::read(path).is_ok_and(|bytes| import::summarize(path, &bytes).is_ok())
 }
 
 /// Whether a folder with these names in it is meant as a case, even if it lacks something.
@@ -122,7 +158,10 @@ impl Contents {
         if model.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Err(Error::file(model, "this is not an ordinary file; put the model there"));
         }
-        let bare = Self { model: model.into(), data: data.map(PathBuf::from), ..Self::default() };
+        if is_firmware(model) {
+            return Err(Error::file(model, "this is firmware, not a model; list it under [[firmware]], not [[model]]"));
+        }
+        let bare = Self { path: model.into(), data: data.map(PathBuf::from), ..Self::default() };
         let Some(folder) = data.filter(|folder| folder.symlink_metadata().is_ok()) else { return Ok(bare) };
         let names = names_in(folder)?;
         refuse_misplaced_data(folder, &names)?;
@@ -136,6 +175,16 @@ impl Contents {
         Ok(Self { data_sets, oracle, tolerance: rtol.or(atol).map(|_| tolerance), ..bare })
     }
 
+    /// Firmware's image. Like its script, it is read for each board, which a pipe would not allow.
+    pub(super) fn of_firmware(image: &Path, script: Option<&Path>) -> Result<Self, Error> {
+        for path in [image].into_iter().chain(script) {
+            if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+                return Err(Error::file(path, "this is not an ordinary file; name one"));
+            }
+        }
+        Ok(Self { path: image.into(), ..Self::default() })
+    }
+
     /// Where a case that has no data set yet needs its first.
     pub fn missing_data_set(&self) -> Option<PathBuf> {
         if !self.data_sets.is_empty() {
@@ -144,18 +193,18 @@ impl Contents {
         Some(self.data.as_ref()?.join(format!("{}0", data_set::PREFIX)))
     }
 
-    /// Its model, its facts, and all that is in its data sets.
-    pub(super) fn files(&self) -> Vec<PathBuf> {
+    /// Its model or image, its facts, and all that is in its data sets.
+    fn files(&self) -> Vec<PathBuf> {
         let facts = self.data.iter().flat_map(|folder| [FACTS, ONNX_FACTS].map(|name| folder.join(name)));
         let tensors = self.data_sets.iter().flat_map(|folder| paths_in(folder).unwrap_or_default());
-        [self.model.clone()].into_iter().chain(facts).chain(tensors).filter(|path| path.is_file()).collect()
+        [self.path.clone()].into_iter().chain(facts).chain(tensors).filter(|path| path.is_file()).collect()
     }
 
     /// A hash of those files, wherever they lie, and of the data sets' names.
-    pub(super) fn fingerprint(&self) -> String {
+    fn fingerprint(&self) -> String {
         let mut lines: Vec<_> = self.data_sets.iter().map(|folder| name_of(folder)).collect();
         for path in self.files() {
-            let hash = files::read(&path).map(|bytes| files::sha256(&bytes)).unwrap_or_default();
+            let hash = hash_of(&path);
             let data_set = self.data_sets.iter().position(|folder| path.starts_with(folder));
             lines.push(format!("{hash} {} {}", data_set.map_or(0, |index| index + 1), name_of(&path)));
         }

@@ -17,7 +17,7 @@ use crate::{Bench, SettingNames, examples, seeded_inputs};
 pub struct Request<'a> {
     /// The case, which is sound, and the board.
     pub job: &'a Job,
-    /// The folder of the inputs and answers. With none, the model is held to the reference alone.
+    /// The folder of the inputs and answers. With none, a model is held to the reference alone.
     pub data_set: Option<&'a Path>,
     /// Whether that folder has no answers yet, and is to get the outputs if the check passes.
     pub records: bool,
@@ -129,7 +129,11 @@ impl Checker for InThisProcess {
         }
         let mut bench = Bench::new(&job.board);
         bench.tolerance = contents.tolerance;
-        match check(&contents.model, &bench, request) {
+        let run = match &job.case.firmware {
+            Some(ending) => ending.run(&contents.path, &bench).map_err(Failure::from),
+            None => check(&contents.path, &bench, request),
+        };
+        match run {
             Ok(run) => Checked::of(run),
             Err(error @ Failure::MissingTool { .. }) => Checked::lacking(job, error),
             Err(error) => Checked::broken(job, error),
@@ -138,9 +142,13 @@ impl Checker for InThisProcess {
 
     fn identify(&self, job: &Job) -> JobIdentity {
         let reads = ReadLog::start();
+        if job.case.firmware.is_some() {
+            job.board.svd_file().into_iter().for_each(ReadLog::note);
+            return JobIdentity { files: reads.fingerprint(), ..JobIdentity::default() };
+        }
         if let Ok(contents) = &job.case.contents {
             // A model that cannot be read is for its check to report.
-            let _ = load(&contents.model);
+            let _ = load(&contents.path);
         }
         let files = reads.fingerprint();
         let toolchain = Toolchain::new(job.board.target(), ToolchainOptions::default()).describe();

@@ -7,13 +7,14 @@ use microrig_runtime::Error;
 
 use super::case::{Case, Contents, is_case, is_model};
 use super::data_set;
+use super::firmware::Ending;
 use super::folders::{name_of, names_in, paths_in, real};
-use super::settings::{ModelSettings, Settings};
+use super::settings::{FirmwareSettings, ModelSettings, Settings};
 
 /// What a search found.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Found {
-    /// Those below the folders, and then the settings' models.
+    /// Those below the folders, and then the settings' models and firmware.
     pub cases: Vec<Case>,
     /// Model files below the folders that are no case's model.
     pub loose_models: Vec<PathBuf>,
@@ -57,9 +58,24 @@ impl<'a> Search<'a> {
         self.found.cases.push(Case {
             name: own.name.clone().unwrap_or_else(|| name.display().to_string()),
             boards: if own.boards.is_empty() { &self.settings.boards } else { &own.boards }.clone(),
+            is_tied_to_boards: false,
             flags: [self.settings.flags.clone(), own.flags.clone()],
             budgets: own.budget.or(&self.settings.budget),
             contents: contents.map_err(|error| error.to_string()),
+            firmware: None,
+        });
+    }
+
+    fn add_firmware(&mut self, own: &FirmwareSettings) {
+        let FirmwareSettings { path, name, boards, script, until, time_limit, flags, budget } = own.clone();
+        self.found.cases.push(Case {
+            name: name.unwrap_or_else(|| within(&path).as_ref().unwrap_or(&path).display().to_string()),
+            is_tied_to_boards: !boards.is_empty(),
+            boards: if boards.is_empty() { self.settings.boards.clone() } else { boards },
+            flags: [String::new(), flags],
+            budgets: budget.or(&self.settings.budget),
+            contents: Contents::of_firmware(&path, script.as_deref()).map_err(|error| error.to_string()),
+            firmware: Some(Ending { script, until, time_limit }),
         });
     }
 
@@ -76,7 +92,7 @@ impl<'a> Search<'a> {
         let is_case = is_case(&Vec::from_iter(paths.iter().map(|path| name_of(path))));
         let contents = is_case.then(|| Contents::of_folder(folder));
         let is_spare = |path: &Path| {
-            contents.as_ref().is_none_or(|own| own.as_ref().is_ok_and(|own| real(&own.model) != real(path)))
+            contents.as_ref().is_none_or(|own| own.as_ref().is_ok_and(|own| real(&own.path) != real(path)))
         };
         let models = paths.iter().filter(|path| is_model(&name_of(path))).cloned();
         let loose = models.filter(|path| path.is_file() && is_spare(path) && !self.taken.contains(&real(path)));
@@ -133,14 +149,18 @@ pub(super) fn find(settings: &Settings, folders: &[PathBuf]) -> Result<Found, Er
     let mut search = Search { taken, ..Search::new(settings) };
     let roots = if folders.is_empty() { &settings.cases } else { folders };
     let is_below = |model: &ModelSettings, root: &Path| places(model).iter().any(|place| place.starts_with(real(root)));
+    let is_firmware_below = |firmware: &FirmwareSettings, root: &Path| {
+        [&firmware.path].into_iter().chain(&firmware.script).any(|path| real(path).starts_with(real(root)))
+    };
     for root in roots {
-        let has_model = settings.models.iter().any(|model| is_below(model, root));
-        if root.is_file() && !has_model {
+        let has_entry = settings.models.iter().any(|model| is_below(model, root))
+            || settings.firmware.iter().any(|firmware| is_firmware_below(firmware, root));
+        if root.is_file() && !has_entry {
             return Err(Error::file(
                 root,
                 "this is a file; name a folder of cases, or use `microrig check` on one model",
             ));
-        } else if !has_model {
+        } else if !has_entry {
             names_in(root)?;
             let mut alone = Search::new(settings);
             alone.walk(root, root);
@@ -159,6 +179,11 @@ pub(super) fn find(settings: &Settings, folders: &[PathBuf]) -> Result<Found, Er
     let is_chosen = |model: &&ModelSettings| folders.is_empty() || folders.iter().any(|root| is_below(model, root));
     for model in settings.models.iter().filter(is_chosen) {
         search.add_model(model);
+    }
+    for firmware in &settings.firmware {
+        if folders.is_empty() || folders.iter().any(|root| is_firmware_below(firmware, root)) {
+            search.add_firmware(firmware);
+        }
     }
     Ok(search.found)
 }

@@ -9,6 +9,7 @@ use microrig_sim::Board;
 
 use super::case::Case;
 use super::find::Found;
+use super::folders::real;
 use super::limits::Budgets;
 use super::settings::Settings;
 
@@ -43,18 +44,25 @@ pub struct Plan {
     pub jobs: Vec<Job>,
     /// Model files below the folders that are no case's model.
     pub loose_models: Vec<PathBuf>,
+    /// The names of the firmware that is for none of the boards that were asked for.
+    pub for_other_boards: Vec<String>,
 }
 
 /// The boards of a case. Those that are asked for replace the settings', but where the settings have a model several
-/// times, each with boards and budgets of its own, a board stays with the entry that lists it.
+/// times, each with boards and budgets of its own, a board stays with the entry that lists it. Firmware that lists
+/// its boards runs on no other.
 fn boards(case: &Case, cases: &[Arc<Case>], asked: &[String]) -> Vec<String> {
     let is_anothers = |board: &String| {
         !case.boards.contains(board)
             && cases.iter().any(|other| other.name == case.name && other.boards.contains(board))
     };
+    let is_asked = |own: &&String| {
+        asked.iter().any(|word| word.eq_ignore_ascii_case(own) || real(Path::new(word)) == real(Path::new(own)))
+    };
     match (asked, &case.boards[..]) {
         ([], []) => vec![DEFAULT_BOARD.into()],
         ([], own) => own.into(),
+        (_, own) if case.is_tied_to_boards => own.iter().filter(is_asked).cloned().collect(),
         _ => asked.iter().filter(|board| !is_anothers(board)).cloned().collect(),
     }
 }
@@ -82,7 +90,7 @@ impl Plan {
                 let board = Board::find(&board_source).map_err(|error| Error::Usage(error.to_string()))?;
                 if !seen.insert((&case.name, board.name().to_string())) {
                     return Err(Error::Usage(format!(
-                        "`{}` would run twice on {}; give each board once, and each [[model]] a `name` of its own",
+                        "`{}` would run twice on {}; give each board once, and each [[model]] or [[firmware]] a `name` of its own",
                         case.name,
                         board.name()
                     )));
@@ -90,13 +98,24 @@ impl Plan {
                 jobs.push(Job { case: case.clone(), board, board_source, budgets: budgets.or(&case.budgets) });
             }
         }
+        let mut left_out = BTreeSet::from_iter(cases.iter().map(|case| &case.name));
+        for (name, _) in seen {
+            left_out.remove(name);
+        }
+        let for_other_boards = Vec::from_iter(left_out.into_iter().cloned());
+        if let ([], [first, ..]) = (&jobs[..], &for_other_boards[..]) {
+            return Err(Error::Usage(format!(
+                "no case is for {}; ask for a board that `{first}` lists in its `boards`, or add this one there",
+                asked.join(" or ")
+            )));
+        }
         if jobs.is_empty() {
             return Err(Error::Usage(format!(
-                "there are no cases; name a folder of them, or list `cases` or a [[model]] in {}",
+                "there are no cases; name a folder of them, or list `cases`, a [[model]] or a [[firmware]] in {}",
                 Settings::FILE
             )));
         }
-        Ok(Self { jobs: grouped_by_data(jobs), loose_models: found.loose_models })
+        Ok(Self { jobs: grouped_by_data(jobs), loose_models: found.loose_models, for_other_boards })
     }
 
     /// The name and board of each run.
@@ -111,8 +130,9 @@ impl Plan {
 
     /// The files of its cases and boards.
     pub fn files(&self) -> BTreeSet<PathBuf> {
-        let of_cases = self.cases().flat_map(|case| &case.contents).flat_map(|contents| contents.files());
-        let of_boards = self.jobs.iter().map(|job| PathBuf::from(&job.board_source));
-        of_cases.chain(of_boards).filter(|path| path.is_file()).collect()
+        let of_cases = self.cases().flat_map(Case::files);
+        let boards = self.jobs.iter().map(|job| Path::new(&job.board_source));
+        let of_boards = boards.chain(self.jobs.iter().filter_map(|job| job.board.svd_file()));
+        of_cases.chain(of_boards.map(PathBuf::from)).filter(|path| path.is_file()).collect()
     }
 }

@@ -17,6 +17,7 @@ use super::plan::{Job, Plan};
 use super::settings::Settings;
 use super::shards;
 use crate::SettingNames;
+use crate::error::quoted;
 use crate::report::{Report, Shard, ShardRecord};
 
 /// Cases to check on some boards, as `microrig suite` does.
@@ -77,7 +78,7 @@ impl Suite {
         Ok(Self { settings, baseline, ..Self::of_folders(&[] as &[&Path]) })
     }
 
-    /// Checks every case in this process, with the default compiler. A case that is broken, or whose settings have
+    /// Checks every model, and boots all firmware, in this process, with the default compiler. A case that is broken, or whose settings have
     /// `flags`, is a run with an error, and stops no other.
     pub fn run(&self) -> Result<Report, Error> {
         Ok(self.run_with(&self.plan()?, &InThisProcess, |_| {}))
@@ -131,6 +132,9 @@ impl Suite {
         if let [first, ..] = &plan.loose_models[..] {
             let count = counted(plan.loose_models.len() as u64, "model file");
             notes.push(format!("not checked, being no case's model: {count}, such as {}", first.display()));
+        }
+        if !plan.for_other_boards.is_empty() {
+            notes.push(format!("not checked, being firmware for other boards: {}", quoted(&plan.for_other_boards)));
         }
         let planned = plan.runs();
         let mut absent = BTreeMap::<_, Vec<_>>::new();

@@ -1,10 +1,11 @@
-//! `microrig.toml`: a repository's models, boards and budgets.
+//! `microrig.toml`: a repository's models, firmware, boards and budgets.
 
 use std::path::{Path, PathBuf};
 
 use microrig_runtime::Error;
 use serde::Deserialize;
 
+use super::firmware::{Awaited, TimeLimit};
 use super::folders::read_text;
 use super::limits::Budgets;
 
@@ -22,7 +23,7 @@ pub struct Settings {
     pub(super) cases: Vec<PathBuf>,
     #[serde(default)]
     pub(super) boards: Vec<String>,
-    /// Flags of `check` for every case, quoted as in a shell.
+    /// Flags of `check` for every model, quoted as in a shell.
     #[serde(default)]
     pub(super) flags: String,
     #[serde(default)]
@@ -31,6 +32,8 @@ pub struct Settings {
     pub baseline: Option<PathBuf>,
     #[serde(default, rename = "model")]
     pub(super) models: Vec<ModelSettings>,
+    #[serde(default)]
+    pub(super) firmware: Vec<FirmwareSettings>,
 }
 
 /// A model file or a case, with settings of its own.
@@ -43,6 +46,24 @@ pub(super) struct ModelSettings {
     pub data: Option<PathBuf>,
     #[serde(default)]
     pub boards: Vec<String>,
+    #[serde(default)]
+    pub flags: String,
+    #[serde(default)]
+    pub budget: Budgets,
+}
+
+/// An image to boot, and what ends its run.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FirmwareSettings {
+    pub path: PathBuf,
+    pub name: Option<String>,
+    #[serde(default)]
+    pub boards: Vec<String>,
+    pub script: Option<PathBuf>,
+    pub until: Option<Awaited>,
+    pub time_limit: Option<TimeLimit>,
+    /// Flags of `exec`, quoted as in a shell.
     #[serde(default)]
     pub flags: String,
     #[serde(default)]

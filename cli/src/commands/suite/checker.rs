@@ -1,16 +1,17 @@
-//! Makes each of a suite's checks a `microrig check` of its own, so that not even a crash stops the others, and so that
-//! the command which failed can be run again by hand.
+//! Makes each of a suite's checks a `microrig check` or `microrig exec` of its own, so that not even a crash stops the
+//! others, and so that the command which failed can be run again by hand.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::sync::Mutex;
 
 use microrig::{Report, Tolerance, Verdict};
 use microrig_fuzz::Launcher;
-use microrig_golden::suite::{Checked, Checker, Job, JobIdentity, Request};
+use microrig_golden::suite::{Checked, Checker, Ending, Job, JobIdentity, Request};
+use microrig_runtime::ReadLog;
 
-use crate::arguments::{Check, CheckFlags};
+use crate::arguments::{CaseFlags, Check, Exec};
 use crate::failure::{self, Failure};
 use crate::shell::{self, word};
 
@@ -20,7 +21,7 @@ const LAST_LINES: usize = 5;
 pub struct InProcesses {
     launcher: Launcher,
     /// Those of the suite's command line.
-    flags: CheckFlags,
+    flags: CaseFlags,
     /// The fingerprint of each toolchain so far.
     toolchains: Mutex<BTreeMap<ToolchainKey, String>>,
 }
@@ -33,23 +34,29 @@ struct ToolchainKey {
 }
 
 impl InProcesses {
-    pub fn new(flags: CheckFlags) -> Result<Self, Failure> {
-        let launcher = Launcher::this_program(&["check", "--json", "-"])?;
+    pub fn new(flags: CaseFlags) -> Result<Self, Failure> {
+        let launcher = Launcher::this_program(&[])?;
         Ok(Self { launcher, flags, toolchains: Mutex::default() })
     }
 
+    /// Fails if a job's flags are wrong. It gives the SVD file that they name, if any.
+    pub fn review(&self, job: &Job) -> Result<Option<PathBuf>, Failure> {
+        match job.case.firmware {
+            Some(_) => Ok(self.exec_flags(job)?.1.svd),
+            None => self.check_flags(job).map(|_| None),
+        }
+    }
+
     /// The case's tolerance, then the flags of the settings, of the case and of the command line. The last one wins.
-    pub fn flags_of(&self, job: &Job) -> Result<(CheckFlags, Check), Failure> {
-        let refuse = |problem: &str| Failure::Input(format!("the flags for `{}`: {problem}", job.case.name));
+    fn check_flags(&self, job: &Job) -> Result<(CaseFlags, Check), Failure> {
+        let refuse = |problem: &str| refusal(job, problem);
         let mut words = Vec::new();
         if let Some(Tolerance { relative, absolute }) = job.case.contents.as_ref().ok().and_then(|own| own.tolerance) {
             words.extend([format!("--rtol={relative}"), format!("--atol={absolute}")]);
         }
-        for text in &job.case.flags {
-            words.extend(shlex::split(text).ok_or_else(|| refuse("a quote is not closed"))?);
-        }
+        words.extend(words_of_settings(job)?);
         words.extend(self.flags.words());
-        let (flags, check) = CheckFlags::settle(&words).map_err(|problem| refuse(&problem))?;
+        let (flags, check) = CaseFlags::settle_for_check(&words).map_err(|problem| refuse(&problem))?;
         check.compiler.toolchain_options()?;
         if let Some(data) = job.data()
             && (!check.inputs.input.is_empty() || !check.expect.is_empty())
@@ -60,25 +67,43 @@ impl InProcesses {
         Ok((flags, check))
     }
 
-    /// The arguments of `check` for a job whose case is sound.
+    /// The flags of the case, and then those of the command line that firmware has a use for.
+    fn exec_flags(&self, job: &Job) -> Result<(CaseFlags, Exec), Failure> {
+        let settle = |words: &[String]| CaseFlags::settle_for_exec(words).map_err(|problem| refusal(job, &problem));
+        let (own, exec) = settle(&words_of_settings(job)?)?;
+        settle(&[own.words(), self.flags.for_firmware().words(), program_arguments(&exec)].concat())
+    }
+
+    /// The arguments of `check` or `exec`, for a job whose case is sound.
     fn words(&self, job: &Job, data_set: Option<&Path>) -> Option<Vec<String>> {
-        let model = &job.case.contents.as_ref().ok()?.model;
-        let mut words = vec![word(model), "--board".into(), word(Path::new(&job.board_source))];
+        let path = &job.case.contents.as_ref().ok()?.path;
+        let mut words = vec![word(path), "--board".into(), word(Path::new(&job.board_source))];
+        if let Some(ending) = &job.case.firmware {
+            let (flags, exec) = self.exec_flags(job).ok()?;
+            return Some([words, ending_flags(ending).words(), flags.words(), program_arguments(&exec)].concat());
+        }
         if let Some(folder) = data_set {
             words.extend(["--data-set".into(), word(folder)]);
         }
-        words.extend(self.flags_of(job).ok()?.0.words());
+        words.extend(self.check_flags(job).ok()?.0.words());
         Some(words)
     }
 
     /// The command that makes a check again, for a shell.
     pub fn command(&self, request: Request) -> Option<String> {
-        Some(format!("microrig check {}", shell::line(self.words(request.job, request.data_set)?)))
+        let words = self.words(request.job, request.data_set)?;
+        Some(format!("microrig {} {}", command_of(request.job), shell::line(words)))
     }
 
     fn launch(&self, job: &Job, data_set: Option<&Path>, flag: Option<&str>) -> std::io::Result<Output> {
         let words = self.words(job, data_set).unwrap_or_default();
-        self.launcher.command().args(words).args(flag).stdin(Stdio::null()).output()
+        self.launcher
+            .command()
+            .args([command_of(job), "--json", "-"])
+            .args(flag)
+            .args(words)
+            .stdin(Stdio::null())
+            .output()
     }
 
     /// A hash of what a job's checks read beside its data sets. A check that crashes has none.
@@ -89,12 +114,52 @@ impl InProcesses {
         let report: Report = serde_json::from_slice(&done.stdout).ok()?;
         Some(report.description?["fingerprint"].as_str()?.into())
     }
+
+    /// Its image and its script are files of its case, which the suite hashes itself.
+    fn identify_firmware(&self, job: &Job) -> Option<JobIdentity> {
+        let (flags, exec) = self.exec_flags(job).ok()?;
+        let reads = ReadLog::start();
+        exec.svd.as_deref().into_iter().chain(job.board.svd_file()).for_each(ReadLog::note);
+        let options = [flags.without("engine").words(), program_arguments(&exec)].concat().join(" ");
+        Some(JobIdentity { options, toolchain: String::new(), files: reads.fingerprint() })
+    }
+}
+
+fn command_of(job: &Job) -> &'static str {
+    if job.case.firmware.is_some() { "exec" } else { "check" }
+}
+
+fn refusal(job: &Job, problem: &str) -> Failure {
+    Failure::Input(format!("the flags for `{}`: {problem}", job.case.name))
+}
+
+fn words_of_settings(job: &Job) -> Result<Vec<String>, Failure> {
+    let words: Option<Vec<_>> = job.case.flags.iter().map(|text| shlex::split(text)).collect();
+    Ok(words.ok_or_else(|| refusal(job, "a quote is not closed"))?.concat())
+}
+
+/// The flags that the keys of a `[[firmware]]` stand for.
+fn ending_flags(ending: &Ending) -> CaseFlags {
+    let values = [
+        ("script", ending.script.as_deref().map(word)),
+        ("until", ending.until.as_ref().map(|until| until.0.clone())),
+        ("time-limit", ending.time_limit.as_ref().map(|limit| limit.text.clone())),
+    ];
+    CaseFlags(values.into_iter().filter_map(|(name, value)| Some((name.into(), Some(value?)))).collect())
+}
+
+/// The last words of a command, which are the program's own.
+fn program_arguments(exec: &Exec) -> Vec<String> {
+    let dashes = (!exec.arguments.is_empty()).then(|| "--".into());
+    dashes.into_iter().chain(exec.arguments.iter().cloned()).collect()
 }
 
 impl Checker for InProcesses {
     fn check(&self, request: Request) -> Checked {
         let Request { job, data_set, records } = request;
-        let done = match self.launch(job, data_set, records.then_some("--record")) {
+        let flag =
+            if job.case.firmware.is_some() { Some("--console-in-report") } else { records.then_some("--record") };
+        let done = match self.launch(job, data_set, flag) {
             Ok(done) => done,
             Err(error) => return Checked::lacking(job, format!("cannot start a check ({error}); try fewer --jobs")),
         };
@@ -114,7 +179,10 @@ impl Checker for InProcesses {
     }
 
     fn identify(&self, job: &Job) -> JobIdentity {
-        let Ok((flags, Check { compiler, .. })) = self.flags_of(job) else { return JobIdentity::default() };
+        if job.case.firmware.is_some() {
+            return self.identify_firmware(job).unwrap_or_default();
+        }
+        let Ok((flags, Check { compiler, .. })) = self.check_flags(job) else { return JobIdentity::default() };
         let files = self.files_of(job).unwrap_or_default();
         let key = ToolchainKey {
             target: job.board.target().to_string(),

@@ -22,9 +22,12 @@ pub fn run(mut arguments: arguments::Suite, context: &Context, report: &mut Repo
     context.review_flags(|known| known.has_baseline = Some(settings.baseline.is_some()))?;
     let mut suite = suite(&arguments, settings, context);
     let plan = suite.plan()?;
+    context.review_flags(|known| known.has_models = Some(plan.jobs.iter().any(|job| job.case.firmware.is_none())))?;
     let checker = InProcesses::new(arguments.check.clone())?;
     for job in &plan.jobs {
-        checker.flags_of(job)?;
+        if let Some(svd) = checker.review(job)? {
+            context.files.will_read(&svd);
+        }
     }
     for path in plan.files() {
         context.files.will_read(&path);

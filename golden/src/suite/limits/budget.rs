@@ -10,6 +10,9 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::report::{Cost, Excess, LayerCost, Limit, Run};
 
+const RAM_OF_RAW_IMAGE: &str =
+    "a raw image does not show its variables, so all the board's RAM counts; give the ELF file to measure it";
+
 /// The most that one cost may be. It is parsed from such as `cycles=2_000_000` or `ram=64KiB`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget(Cost, u64);
@@ -78,14 +81,9 @@ impl Budgets {
                     let layers = run.layers.iter().filter_map(|layer| LayerCost::of(layer, cost));
                     let mut layers: Vec<_> = layers.filter(|layer| layer.actual > 0).collect();
                     layers.sort_by_key(|layer| Reverse(layer.actual));
-                    run.excesses.push(Excess {
-                        cost,
-                        limit: Limit::Budget,
-                        allowed,
-                        actual,
-                        layers,
-                        notes: Vec::new(),
-                    });
+                    let is_unmeasured = cost == Cost::Ram && run.memory.ram_at_most_bytes.is_some();
+                    let notes = Vec::from_iter(is_unmeasured.then(|| RAM_OF_RAW_IMAGE.into()));
+                    run.excesses.push(Excess { cost, limit: Limit::Budget, allowed, actual, layers, notes });
                 }
                 Some(_) => {}
                 None => {

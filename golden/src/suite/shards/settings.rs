@@ -31,9 +31,10 @@ pub(in crate::suite) fn settings(
     identities: &[JobIdentity],
     baseline: Option<&Baseline>,
 ) -> [(&'static str, String); 8] {
-    let cases = plan.cases().map(|case| (&case.name, case.contents.as_ref().ok().map(|own| own.fingerprint())));
+    let cases = plan.cases().map(|case| (&case.name, case.fingerprint()));
     let cases: Vec<_> = cases.collect();
-    let toolchains = BTreeSet::from_iter(identities.iter().map(|own| own.toolchain.as_str()));
+    let toolchains =
+        BTreeSet::from_iter(identities.iter().map(|own| own.toolchain.as_str()).filter(|own| !own.is_empty()));
     [
         ("command", "suite".into()),
         ("cases", format!("{} #{}", cases.len(), hash(&cases))),
