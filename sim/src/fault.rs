@@ -43,6 +43,10 @@ pub enum FaultKind {
     Deadlock,
     /// A call returned with the stack pointer or a callee-saved register changed.
     ClobberedRegister,
+    /// A program ran for longer than allowed, in simulated time.
+    TimeLimit,
+    /// A division by zero, where the program has asked the core to trap that.
+    UndefinedBehavior,
 }
 
 impl fmt::Display for FaultKind {
@@ -90,6 +94,34 @@ impl fmt::Display for Access {
     }
 }
 
+/// What a core makes of a fault: all that its handler is told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Undefined,
+    /// Out of Thumb state.
+    InvalidState,
+    InvalidReturn,
+    NoCoprocessor,
+    StackLimit,
+    Unaligned,
+    DivisionByZero,
+    Breakpoint,
+    /// `SVC`, where its handler cannot run.
+    BlockedCall,
+    /// The MPU refused an access.
+    Protection(Option<FrameAccess>),
+    /// Nothing answered an access.
+    Bus(Option<FrameAccess>),
+}
+
+/// An access that the core makes to an exception's frame. Its number is that of its bit in a fault's status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FrameAccess {
+    Pop = 3,
+    Push = 4,
+    LazyFloats = 5,
+}
+
 /// A fault as the core sees it, with addresses but no names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -102,17 +134,28 @@ pub struct CpuFault {
     pub access: Option<Access>,
     /// What happened, in words.
     pub message: String,
+    /// None if it is microrig's own finding, which silicon would not notice.
+    pub(crate) cause: Option<Cause>,
 }
 
 impl CpuFault {
     /// A fault that is not about one access.
     #[doc(hidden)]
     pub fn new(kind: FaultKind, pc: u64, message: impl Into<String>) -> Self {
-        Self { kind, pc, access: None, message: message.into() }
+        Self { kind, pc, access: None, message: message.into(), cause: None }
+    }
+
+    pub(crate) fn illegal(cause: Cause, pc: u64, message: impl Into<String>) -> Self {
+        Self::new(FaultKind::IllegalInstruction, pc, message).caused_by(cause)
+    }
+
+    pub(crate) fn caused_by(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
     }
 
     pub(crate) fn of_access(kind: FaultKind, pc: u64, access: Access, why: &str) -> Self {
         let preposition = if access.kind == AccessKind::Fetch { "to" } else { "at" };
-        Self { kind, pc, access: Some(access), message: format!("{access} {preposition} {:#x}, {why}", access.address) }
+        let message = format!("{access} {preposition} {:#x}, {why}", access.address);
+        Self { kind, pc, access: Some(access), message, cause: None }
     }
 }

@@ -7,9 +7,11 @@ mod device;
 mod engine;
 mod error;
 mod fault;
+mod firmware;
 mod gdb;
 mod isa;
 mod machine;
+mod permission;
 mod register;
 mod stack;
 mod stop;
@@ -17,15 +19,20 @@ mod stop;
 pub mod support;
 mod system;
 
+#[doc(hidden)]
+pub use board::Alias;
 pub use board::{Arch, Board, BoardError, Core, Fpu, Region, RegionKind, Target};
 pub use counts::{Counts, Sample};
 pub use device::{Device, Engine, Simulator, Snapshot};
 pub use error::DeviceError;
 pub use fault::{Access, AccessKind, CpuFault, FaultKind};
+#[doc(hidden)]
+pub use firmware::{Boot, ConsoleState, Interrupted, TaskLayout, TaskStack, WhenIdle};
 pub use gdb::{Debugged, GdbDevice, GdbListener};
 pub use isa::disassemble;
 pub use isa::timing::CycleModel;
-pub use machine::{Permission, RaceVerdict, RaceWatch};
+pub use machine::{RaceVerdict, RaceWatch};
+pub use permission::Permission;
 pub use register::Register;
 pub use stack::FixedCode;
 pub use stop::{Stop, Watch};

@@ -14,4 +14,9 @@ pub enum Register {
     Status,
     /// `FPSCR` on Arm, `fcsr` on RISC-V.
     FloatStatus,
+    /// One of Arm's special registers, by its number in `MRS`: 8 for `MSP`, 9 for `PSP`, 16 for `PRIMASK`, 17 for
+    /// `BASEPRI`, 19 for `FAULTMASK` and 20 for `CONTROL`. The host can only read it.
+    Special(u8),
+    /// One of RISC-V's machine-mode registers, by its number. The host can only read it.
+    Csr(u16),
 }

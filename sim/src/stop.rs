@@ -18,6 +18,8 @@ pub enum Stop {
     Breakpoint,
     /// The instruction at the program counter is about to make this watched access.
     Watchpoint(Access),
+    /// A whole program has something for the host, such as output on its console. The device can be resumed.
+    Attention,
 }
 
 /// The accesses that a watchpoint stops at.

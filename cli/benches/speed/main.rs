@@ -10,8 +10,9 @@ mod support;
 mod usage;
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use microrig::DType;
+use microrig::{Arg, Array, Board, DType, Sanitize, Session, Toolchain, ToolchainOptions};
 
 use crate::support::{Desk, here};
 
@@ -54,9 +55,10 @@ fn best<const N: usize>(desk: &Desk, lines: [String; N]) -> [(f64, String); N] {
     results
 }
 
-/// Times firmware that runs a model, or else `ordinary.c`, on microrig and on QEMU.
-fn against_qemu(name: &str, model: Option<&Path>, platform: &Platform) {
-    let (desk, Platform { core, compiler, board, qemu }) = (Desk::empty(), platform);
+/// Links firmware that runs a model, or else `ordinary.c`: once in short.elf, many times in long.elf, and as many
+/// with each of `variants`, which are files and their flags.
+fn firmware(model: Option<&Path>, platform: &Platform, variants: &[(&str, &str)]) -> Desk {
+    let (desk, Platform { core, compiler, board, .. }) = (Desk::empty(), platform);
     for file in ["start.c", "start.ld", "model.c", "ordinary.c"] {
         desk.copy(&here(&format!("benches/speed/{file}")), file);
     }
@@ -66,16 +68,23 @@ fn against_qemu(name: &str, model: Option<&Path>, platform: &Platform) {
         desk.microrig(&format!("build net.tflite --board {core} -o net")).exits(0);
         work = "-Inet model.c net/net.o";
     }
-    let link = |passes: u64, file: &str| {
+    let link = |passes: u64, file: &str, flags: &str| {
         desk.shell(&format!(
-            "{compiler} -O2 -ffreestanding -nostdlib -DPASSES={passes} -T start.ld start.c {work} -lgcc -o {file}"
+            "{compiler} -O2 -ffreestanding -nostdlib -DPASSES={passes} {flags} -T start.ld start.c {work} -lgcc -o {file}"
         ));
     };
-    link(1, "short.elf");
+    link(1, "short.elf", "");
     desk.microrig(&format!("exec short.elf --board {board} --json report.json")).exits(0);
     let report: serde_json::Value = serde_json::from_str(&desk.text("report.json")).unwrap();
-    link((LONG_RUN / report["runs"][0]["instructions"].as_u64().unwrap()).max(2), "long.elf");
+    let passes = (LONG_RUN / report["runs"][0]["instructions"].as_u64().unwrap()).max(2);
+    for (file, flags) in [("long.elf", "")].iter().chain(variants) {
+        link(passes, file, flags);
+    }
+    desk
+}
 
+fn against_qemu(name: &str, model: Option<&Path>, platform: &Platform) {
+    let (desk, Platform { core, board, qemu, .. }) = (firmware(model, platform, &[]), platform);
     let ours = |file: &str| format!("microrig exec {file} --board {board}");
     let theirs =
         |file: &str| format!("{qemu} -display none -serial none -monitor none -nic none -semihosting -kernel {file}");
@@ -101,21 +110,47 @@ fn whole_check() {
     row(&format!("A check of ResNet-18, in {memory:.0} MiB, against a run on Unicorn alone"), check, run);
 }
 
+/// The MPS2's clock is 25 MHz, the slowest of the boards with this core, so its ticks lie closest together.
+fn with_a_tick(name: &str, model: Option<&Path>) {
+    let desk = firmware(model, &CORTEX_M4, &[("ticking.elf", "-DTICK_CYCLES=25000")]);
+    let lines = ["ticking", "long"].map(|file| format!("microrig exec {file}.elf --board mps2-an386"));
+    let [ticking, quiet] = best(&desk, lines).map(|(seconds, _)| seconds);
+    row(&format!("{name} with a 1 kHz tick, against none"), ticking, quiet);
+}
+
+/// The least seconds that one call of `filter` takes at each level.
+fn call_seconds<const N: usize>(levels: [Sanitize; N], input: &Array) -> [f64; N] {
+    let board = Board::named("cortex-m4").unwrap();
+    let toolchain = Toolchain::new(board.target(), ToolchainOptions::default());
+    let program = toolchain.link(&[&here("benches/speed/kernels.c")], &[], "filter").unwrap();
+    let mut least = [f64::INFINITY; N];
+    for _ in 0..ROUNDS {
+        for (least, level) in least.iter_mut().zip(levels) {
+            let session = Session::builder(&board).sanitize(level).open().unwrap();
+            let filter = session.load(&program).unwrap().function("filter").unwrap();
+            let x = session.tensor_from("x", input).unwrap();
+            let y = session.tensor("y", x.tensor_type()).unwrap();
+            let start = Instant::now();
+            filter.call(&[Arg::input(&x), Arg::output(&y)]).unwrap();
+            *least = least.min(start.elapsed().as_secs_f64());
+        }
+    }
+    least
+}
+
 fn sanitizer() {
     let desk = Desk::empty();
     desk.copy(&here("benches/speed/kernels.c"), "kernels.c");
     desk.save("in.npy", DType::Int8, &[1000], (0..1000).map(|index| index * 37 % 255 - 128));
+    let [plain, guarded, repeated] =
+        call_seconds([Sanitize::Off, Sanitize::Bounds, Sanitize::Full], &desk.tensor("in.npy"));
+    row("A sanitized call, against a plain one", guarded, plain);
+    row("The five such calls that find unwritten outputs, against a plain one", repeated, plain);
     let call = |function: &str, flags: &str| {
         format!("microrig call kernels.c --function {function} --arg in:in.npy --arg out:int8[1000] {flags}")
     };
-    let lines = [
-        call("filter", ""),
-        call("filter", "--no-sanitize"),
-        call("look_up", ""),
-        call("look_up", "--cflags=-DWHOLE_PAGE"),
-    ];
-    let [sanitized, plain, small, whole] = best(&desk, lines).map(|(seconds, _)| seconds);
-    row("A sanitized call, against a plain one", sanitized, plain);
+    let lines = [call("look_up", "--no-sanitize"), call("look_up", "--no-sanitize --cflags=-DWHOLE_PAGE")];
+    let [small, whole] = best(&desk, lines).map(|(seconds, _)| seconds);
     row("A table of 16 bytes, against one that fills its page", small, whole);
 }
 
@@ -136,4 +171,6 @@ fn main() {
     println!();
     whole_check();
     sanitizer();
+    with_a_tick(models[0].0, Some(&models[0].1));
+    with_a_tick("Ordinary C", None);
 }

@@ -118,7 +118,7 @@ fn costs(console: &Console, run: &Run, board: &Board) {
         _ if board.is_generic() && needed <= available => String::new(),
         Some(spare) => format!("; fits in {} with {} to spare", format_size(available), grouped(spare)),
         // Firmware has been loaded, so it fits. The board's figure is only of its first region.
-        None if memory.heap_name() == "heap" => String::new(),
+        None if memory.has_own_heap => String::new(),
         None => format!("; {} over the board's {}", grouped(needed - available), format_size(available)),
     };
     let parts = |sections: &[(Section, &str)]| {

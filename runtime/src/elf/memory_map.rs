@@ -4,16 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use microrig_sim::support::grouped;
-use microrig_sim::{Board, Region, RegionKind};
-use serde::Deserialize;
-
-/// A second address of some memory, as a board file gives it.
-#[derive(Deserialize)]
-struct Alias {
-    start: u64,
-    bytes: u64,
-    of: u64,
-}
+use microrig_sim::{Alias, Board, Region, RegionKind};
 
 /// It displays as a clause that lists the board's memory.
 pub(crate) struct MemoryMap {
@@ -29,12 +20,11 @@ impl MemoryMap {
 
     /// As a whole program sees it, with the second addresses.
     pub fn for_firmware(board: &Board) -> Self {
-        let description = serde_json::to_value(board).unwrap_or_default();
-        Self { board: board.clone(), aliases: Vec::deserialize(&description["alias"]).unwrap_or_default() }
+        Self { board: board.clone(), aliases: board.aliases().into() }
     }
 
     fn alias_at(&self, address: u64) -> Option<&Alias> {
-        self.aliases.iter().find(|alias| address.checked_sub(alias.start).is_some_and(|offset| offset < alias.bytes))
+        self.aliases.iter().find(|alias| alias.range().contains(&address))
     }
 
     /// The first address of what this one reaches.
@@ -46,7 +36,7 @@ impl MemoryMap {
     pub fn holder(&self, address: u64) -> Option<(&Region, Range<u64>)> {
         let home = self.home(address);
         let region = self.board.storage().find(|region| region.range().contains(&home))?;
-        Some((region, self.alias_at(address).map_or(region.range(), |alias| alias.start..alias.start + alias.bytes)))
+        Some((region, self.alias_at(address).map_or(region.range(), Alias::range)))
     }
 
     /// The first address of a range at which nothing can be stored. A part may boot from a view of its flash at 0, but no

@@ -26,6 +26,7 @@ pub enum Core {
     Rv32imc,
     Rv32imafc,
     Rv64imafdc,
+    CortexM55,
 }
 
 /// The widest floating-point type that a core computes in hardware.
@@ -59,6 +60,8 @@ pub(crate) enum Extension {
     Thumb2,
     Dsp,
     Armv8m,
+    /// Armv8.1-M's loops and conditional selects.
+    Armv81m,
     /// Arm's exclusive transfers, or RISC-V's A extension.
     Atomics,
     Float,
@@ -77,6 +80,7 @@ impl Extension {
             Self::Thumb2 => "Thumb-2",
             Self::Dsp => "the DSP extension",
             Self::Armv8m => "Armv8-M",
+            Self::Armv81m => "Armv8.1-M",
             Self::Atomics => "the A extension",
             Self::Float => "an FPU",
             Self::FloatV5 => "an FPv5 FPU",
@@ -100,6 +104,8 @@ pub(crate) enum Pipeline {
 pub(crate) struct CoreFacts {
     /// The name in board files, which is also the compiler's `-mcpu` or `-march` value.
     pub name: &'static str,
+    /// For a core that is modelled only in part: the one whose code it runs, and so is compiled for.
+    pub runs_code_of: Option<Core>,
     pub arch: Arch,
     pub word_bytes: usize,
     /// The floating-point units that it is made with, the default first.
@@ -119,9 +125,10 @@ impl Core {
     }
 
     pub(crate) fn facts(self) -> &'static CoreFacts {
-        use Extension::{Armv8m, Atomics, Dsp, FloatV5, Thumb2};
+        use Extension::{Armv8m, Armv81m, Atomics, Dsp, FloatV5, Thumb2};
         const ARM: CoreFacts = CoreFacts {
             name: "",
+            runs_code_of: None,
             arch: Arch::Arm,
             word_bytes: 4,
             fpus: &[Fpu::None],
@@ -172,6 +179,14 @@ impl Core {
                 fpus: &[Fpu::None, Fpu::Single],
                 extensions: &[Thumb2, Atomics, Dsp, FloatV5, Armv8m],
                 cpuid: 0x410F_D213,
+                ..ARM
+            },
+            Self::CortexM55 => &CoreFacts {
+                name: "cortex-m55",
+                runs_code_of: Some(Core::CortexM7),
+                fpus: &[Fpu::None, Fpu::Double],
+                extensions: &[Thumb2, Atomics, Dsp, FloatV5, Armv8m, Armv81m],
+                cpuid: 0x410F_D221,
                 ..ARM
             },
             Self::Rv32imc => &CoreFacts { name: "rv32imc", ..RISC_V },

@@ -13,7 +13,8 @@ pub(super) const ARM_CORE: Range<u64> = 0xE000_0000..0xE004_0000;
 
 impl Board {
     /// The second addresses of its memory.
-    pub(crate) fn aliases(&self) -> &[Alias] {
+    #[doc(hidden)]
+    pub fn aliases(&self) -> &[Alias] {
         &self.0.alias
     }
 

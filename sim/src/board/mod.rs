@@ -146,14 +146,17 @@ fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
 /// A second address of part of a flash or RAM region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Alias {
+pub struct Alias {
+    /// Its first address.
     pub start: u64,
+    /// Its size.
     pub bytes: u64,
     /// The address in the region that `start` stands for.
     pub of: u64,
 }
 
 impl Alias {
+    /// Its addresses.
     pub fn range(&self) -> Range<u64> {
         self.start..self.start.saturating_add(self.bytes)
     }

@@ -45,7 +45,9 @@ impl Target {
             Extension::Float => self.fpu != Fpu::None,
             Extension::FloatV5 => self.fpu != Fpu::None && is_listed,
             Extension::Double => self.fpu == Fpu::Double,
-            Extension::Thumb2 | Extension::Dsp | Extension::Armv8m | Extension::Atomics => is_listed,
+            Extension::Thumb2 | Extension::Dsp | Extension::Armv8m | Extension::Armv81m | Extension::Atomics => {
+                is_listed
+            }
         }
     }
 
@@ -66,7 +68,7 @@ impl Target {
 
     /// The flags that make GCC or clang generate code for it.
     pub fn compiler_flags(self) -> Vec<String> {
-        let core = self.core.name();
+        let core = self.core.facts().runs_code_of.unwrap_or(self.core).name();
         let flags = match (self.arch(), self.fpu) {
             (Arch::Arm, Fpu::None) => format!("-mcpu={core} -mthumb -mfloat-abi=soft"),
             (Arch::Arm, fpu) => {

@@ -18,9 +18,6 @@ use crate::isa::Instruction;
 use crate::machine::{Machine, Profile};
 use crate::{DeviceError, Stop};
 
-/// Unicorn takes a jump to one of Arm's highest addresses for a return from an exception.
-const FIRST_SPECIAL_TARGET: u64 = 0xf000_0000;
-
 trait Engine {
     /// Runs from the machine's program counter. When it ends, the machine's registers and counts are exact.
     fn run(&mut self, machine: &mut Machine) -> Result<Exit, DeviceError>;
@@ -38,6 +35,10 @@ enum Exit {
     Stop(Stop),
     /// The machine must run this instruction itself.
     Emulate(Instruction),
+    /// It must make the FPU ready for the next instruction.
+    PrepareFloats,
+    /// It must attend to events.
+    Attention,
     /// Guest code wrote over these translated bytes.
     CodeChanged(Range<u64>),
     /// The other engine should go on.
@@ -58,4 +59,6 @@ enum HandOver {
     Busy,
     /// The instruction limit is too near for it to run on safely.
     NearLimit,
+    /// A branch has noticed that the deadline is past.
+    Due,
 }

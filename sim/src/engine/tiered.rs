@@ -4,16 +4,20 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::history::{HAND_OVER, Threshold, block_cost};
-use super::native::{Native, Reach};
+use super::native::{Native, Reach, may_enter};
 use super::unicorn::Unicorn;
 use super::{Engine, Exit, HandOver};
+use crate::isa::Instruction;
 use crate::machine::Machine;
-use crate::{DeviceError, Stop};
+use crate::{AccessKind, DeviceError, Stop};
 
 /// A run with less room than this stays on Unicorn, since the hand-over would cost more than it saves.
 const LEAST_ROOM: u64 = 400;
 /// The wait before a disappointing entry is tried again doubles at most this many times.
 const MOST_DOUBLINGS: u32 = 10;
+
+/// A load or store that has reached a device is translated after all, once it has reached memory this often.
+const PATIENCE_WITH_DEVICES: u32 = 1000;
 
 pub(crate) struct Tiered {
     pub unicorn: Unicorn,
@@ -23,6 +27,10 @@ pub(crate) struct Tiered {
     exits: HashMap<u64, u32>,
     /// How many times in a row host code that was entered at an address came back before it had paid for that.
     disappointments: HashMap<u64, u32>,
+    /// How often each instruction that was expected to reach a device has not.
+    device_misses: HashMap<u64, u32>,
+    /// Whether the translations trap unaligned accesses, and divisions by zero.
+    traps: [bool; 2],
     /// The instructions that have run as host code.
     pub native_instructions: u64,
 }
@@ -36,56 +44,167 @@ impl Tiered {
             threshold,
             exits: HashMap::new(),
             disappointments: HashMap::new(),
+            device_misses: HashMap::new(),
+            traps: [false; 2],
             native_instructions: 0,
         })
     }
 
     /// Runs the machine to its next stop.
     pub fn run(&mut self, machine: &mut Machine) -> Result<Stop, DeviceError> {
-        for range in machine.take_changed_code() {
-            self.forget_code(machine, &range);
-        }
         let is_short = self.threshold == Threshold::Payback && machine.room() < LEAST_ROOM;
-        self.unicorn.offer_hot_blocks(self.threshold != Threshold::Never && !is_short && !machine.run.is_one_step);
+        let may_run_natively = self.threshold != Threshold::Never && !is_short && !machine.run.is_one_step;
+        self.unicorn.offer_hot_blocks(may_run_natively);
         loop {
-            match self.unicorn.run(machine)? {
-                Exit::Stop(stop) => return Ok(stop),
+            if let Some(stop) = self.settle(machine) {
+                return Ok(stop);
+            }
+            let stop = match self.unicorn.run(machine)? {
+                Exit::Stop(Stop::Fault(fault)) => machine.handle_fault(fault),
+                Exit::Stop(stop) => Some(stop),
                 Exit::Emulate(instruction) => {
-                    if let Some(stop) = machine.emulate(&instruction) {
-                        return Ok(stop);
-                    }
+                    self.note_device_instruction(machine, &instruction);
+                    machine.emulate(&instruction)
                 }
-                Exit::CodeChanged(range) => self.forget_code(machine, &range),
+                Exit::PrepareFloats => machine.prepare_floats().err().and_then(|fault| machine.handle_fault(fault)),
+                Exit::Attention => None,
+                Exit::CodeChanged(range) => {
+                    self.forget_code(machine, &range);
+                    None
+                }
                 Exit::HandOver(_) => self.run_natively(machine)?,
+            };
+            if let Some(stop) = stop {
+                self.follow(machine);
+                return Ok(stop);
             }
         }
     }
 
-    /// Runs host code for as long as there is any, and sets when Unicorn should next offer the block that it began at.
-    fn run_natively(&mut self, machine: &mut Machine) -> Result<(), DeviceError> {
+    /// Does all that must come before more code runs, unless that ends in a stop.
+    fn settle(&mut self, machine: &mut Machine) -> Option<Stop> {
+        let stop = if machine.core.needs_attention { machine.attend() } else { None };
+        self.follow(machine);
+        stop
+    }
+
+    /// Brings the engines up to date with what the machine and the host have done.
+    fn follow(&mut self, machine: &mut Machine) {
+        if std::mem::take(&mut machine.has_lost_exclusive) {
+            self.unicorn.clear_exclusive();
+        }
+        for range in machine.take_changed_code() {
+            self.forget_code(machine, &range);
+        }
+        let control = &machine.core.system.control;
+        let traps = [control.traps_unaligned_access(), control.traps_division_by_zero()];
+        if std::mem::replace(&mut self.traps, traps) != traps {
+            self.forget_code(machine, &(0..u64::MAX));
+        }
+        if machine.core.deadline != u64::MAX && self.native.heed_deadlines() {
+            self.forget_native_code(machine, &(0..u64::MAX));
+        }
+    }
+
+    /// Has host code stop just short of a load or store that has reached a device, and leave it to the machine.
+    fn note_device_instruction(&mut self, machine: &mut Machine, instruction: &Instruction) {
+        let address = instruction.address;
+        let is_mixed = self.device_misses.get(&address).is_some_and(|misses| *misses >= PATIENCE_WITH_DEVICES);
+        if instruction.op.operand().is_some() && !is_mixed && machine.device_instructions.insert(address) {
+            self.forget_native_code(machine, &(address..address + 1));
+        }
+    }
+
+    /// The next instruction, if it is the machine's to run and none of Unicorn's checks could stop it.
+    fn machines_instruction(&mut self, machine: &mut Machine) -> Option<Instruction> {
+        let instruction = machine.next_instruction();
+        let (pc, target) = (instruction.address, machine.target);
+        if !instruction.is_the_machines() && !machine.reaches_device(&instruction, |number| machine.general(number)) {
+            if machine.device_instructions.contains(&pc) && instruction.it_state == 0 {
+                let misses = self.device_misses.entry(pc).or_default();
+                *misses += 1;
+                if *misses >= PATIENCE_WITH_DEVICES {
+                    machine.device_instructions.remove(&pc);
+                }
+            }
+            return None;
+        }
+        let is_aligned = |address: u64, unit: u8| address.is_multiple_of(unit.into());
+        let is_plain = may_enter(machine)
+            && machine.room() > target.page_bytes()
+            && instruction
+                .op
+                .operand()
+                .is_none_or(|own| is_aligned(own.reaches(target, |number| machine.general(number)), own.unit))
+            && !instruction.uses_fpu()
+            && instruction.missing_extension(target).is_none()
+            && machine.may_run(&instruction)
+            && machine.mpu_allows(pc..instruction.end(), AccessKind::Fetch)
+            && machine.core.stack.allows(target, machine.general(target.stack_pointer()))
+            && !machine.breakpoints.contains(&pc)
+            && !self.unicorn.owes_stack_check();
+        is_plain.then_some(instruction)
+    }
+
+    /// Runs host code, and between its pieces the machine's own instructions and events, until Unicorn is needed. So an
+    /// interrupt in hot code costs no hand-over. Gives the reason why host code last left, and any stop.
+    fn run_without_unicorn(&mut self, machine: &mut Machine) -> Result<(HandOver, Option<Stop>), DeviceError> {
+        let mut cause = HandOver::Hot;
+        loop {
+            if self.native.has_code(machine) {
+                let before = machine.core.counts.instructions;
+                let Exit::HandOver(exit) = self.native.run(machine)? else { return Ok((cause, None)) };
+                self.native_instructions += machine.core.counts.instructions - before;
+                cause = exit;
+                machine.core.needs_attention |=
+                    cause == HandOver::Due || machine.returns_from_exception_at(machine.registers.pc);
+                let goes_on = match cause {
+                    _ if machine.core.needs_attention => true,
+                    HandOver::Untranslated | HandOver::Due => true,
+                    HandOver::TooOptimistic => {
+                        self.native.drop_shortcuts(machine);
+                        self.translate(machine, Reach::NewCode)
+                    }
+                    HandOver::Busy => self.translate(machine, Reach::AllCode),
+                    HandOver::Hot | HandOver::Doubtful | HandOver::NearLimit => false,
+                };
+                if !goes_on {
+                    return Ok((cause, None));
+                }
+            } else if let Some(instruction) = self.machines_instruction(machine) {
+                if let Some(stop) = machine.emulate(&instruction) {
+                    return Ok((cause, Some(stop)));
+                }
+            } else {
+                let is_wanted = cause == HandOver::Hot || self.has_left_often(machine.registers.pc);
+                if !is_wanted || !self.translate(machine, Reach::NewCode) {
+                    return Ok((
+                        if cause == HandOver::Hot { HandOver::Doubtful } else { HandOver::Untranslated },
+                        None,
+                    ));
+                }
+            }
+            if machine.core.needs_attention {
+                cause = HandOver::Untranslated;
+                if let Some(stop) = self.settle(machine) {
+                    return Ok((cause, Some(stop)));
+                }
+            }
+        }
+    }
+
+    /// Leaves Unicorn for as long as that can be, and sets when it should next offer the block that this began at.
+    fn run_natively(&mut self, machine: &mut Machine) -> Result<Option<Stop>, DeviceError> {
         let (entry, before) = (machine.registers.pc, machine.core.counts.instructions);
-        let mut cause = HandOver::Doubtful;
-        let mut has_code = self.native.has_code(machine) || self.translate(machine, Reach::NewCode);
-        while has_code && let Exit::HandOver(exit) = self.native.run(machine)? {
-            cause = exit;
-            has_code = match cause {
-                HandOver::Untranslated => {
-                    self.has_left_often(machine.registers.pc) && self.translate(machine, Reach::NewCode)
-                }
-                HandOver::TooOptimistic => {
-                    self.native.drop_shortcuts(machine);
-                    self.translate(machine, Reach::NewCode)
-                }
-                HandOver::Busy => self.translate(machine, Reach::AllCode),
-                HandOver::Hot | HandOver::Doubtful | HandOver::NearLimit => false,
-            };
+        let (cause, stop) = self.run_without_unicorn(machine)?;
+        if stop.is_some() {
+            return Ok(stop);
         }
         let done = machine.core.counts.instructions - before;
-        self.native_instructions += done;
         self.unicorn.keep_next_block();
         if cause == HandOver::NearLimit {
             self.unicorn.offer_hot_blocks(false);
-            return Ok(());
+            return Ok(None);
         }
         // An exit to code that is only cold will mend itself, once that is translated.
         let will_mend = cause == HandOver::Untranslated && self.native.can_translate(machine);
@@ -99,7 +218,7 @@ impl Tiered {
             *times = (*times + 1).min(MOST_DOUBLINGS);
             self.unicorn.offer_after(entry, HAND_OVER << *times);
         }
-        Ok(())
+        Ok(None)
     }
 
     fn has_left_often(&mut self, address: u64) -> bool {
@@ -126,11 +245,14 @@ impl Tiered {
         if !machine.translated.overlaps(range) {
             return;
         }
-        self.unicorn.forget_code(range, &mut machine.profile);
-        self.forget_native_code(machine, range);
-        machine.translated.remove(range);
-        self.exits.retain(|address, _| !range.contains(address));
-        self.disappointments.retain(|address, _| !range.contains(address));
+        for range in &machine.memory.mirrors(range) {
+            self.unicorn.forget_code(range, &mut machine.profile);
+            self.forget_native_code(machine, range);
+            machine.translated.remove(range);
+            machine.device_instructions.retain(|address| !range.contains(address));
+            self.exits.retain(|address, _| !range.contains(address));
+            self.disappointments.retain(|address, _| !range.contains(address));
+        }
     }
 
     /// The same for the native tier alone. What it loses must prove hot again.

@@ -11,6 +11,18 @@ const RISCV_GENERAL: &str =
 const RISCV_FLOAT: &str = "ft0 ft1 ft2 ft3 ft4 ft5 ft6 ft7 fs0 fs1 fa0 fa1 fa2 fa3 fa4 fa5 fa6 fa7 \
                            fs2 fs3 fs4 fs5 fs6 fs7 fs8 fs9 fs10 fs11 ft8 ft9 ft10 ft11";
 
+pub(super) const ARM_SPECIAL: [(u8, &str); 6] =
+    [(8, "msp"), (9, "psp"), (16, "primask"), (17, "basepri"), (19, "faultmask"), (20, "control")];
+pub(super) const RISCV_CSRS: [(u16, &str); 7] = [
+    (0x304, "mie"),
+    (0x305, "mtvec"),
+    (0x340, "mscratch"),
+    (0x341, "mepc"),
+    (0x342, "mcause"),
+    (0x343, "mtval"),
+    (0x344, "mip"),
+];
+
 pub(super) fn general_registers(target: Target) -> impl Iterator<Item = Register> {
     (0..if target.arch() == Arch::Arm { 15 } else { 32 }).map(Register::General)
 }
@@ -36,6 +48,9 @@ pub(super) fn name(target: Target, register: Register) -> Option<String> {
         (Arch::RiscV, Register::Float(n)) => nth(RISCV_FLOAT, n)?,
         (Arch::RiscV, Register::Status) => "mstatus",
         (Arch::RiscV, Register::FloatStatus) => "fcsr",
+        (Arch::Arm, Register::Special(number)) => ARM_SPECIAL.iter().find(|(own, _)| *own == number)?.1,
+        (Arch::RiscV, Register::Csr(number)) => RISCV_CSRS.iter().find(|(own, _)| *own == number)?.1,
+        (_, Register::Special(_) | Register::Csr(_)) => return None,
     };
     Some(name.into())
 }

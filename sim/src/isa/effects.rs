@@ -1,6 +1,8 @@
 //! What follows from an instruction's meaning: where it reaches memory, what it writes, and how it branches.
 
-use super::op::{Data, Float, Integer, Moved, Op, PC, Place, Precision, Shift, Shifted, Source, Sum, System, Transfer};
+use super::op::{
+    Data, Float, Integer, LR, Moved, Op, PC, Place, Precision, SP, Shift, Shifted, Source, Sum, System, Transfer,
+};
 
 /// How an instruction changes the program counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,9 +143,12 @@ impl Op {
                 _ => 0,
             },
             Self::System(system) => match system {
-                System::Counter(code) => 1 << (code >> 7 & 31),
-                System::StackLimit { is_write: false, register, .. } => 1 << register,
-                System::SpecialRegister { changes } | System::Other { changes } => bit(changes),
+                System::Csr(code) => 1 << (code >> 7 & 31),
+                System::Special { is_write: false, register, .. } => 1 << register,
+                System::Special { number: System::MSP | System::PSP | System::CONTROL, .. } => 1 << SP,
+                System::LoopStart { .. } | System::LoopEnd { counts: true, .. } => 1 << LR,
+                System::Select { destination, .. } | System::TestTarget { destination, .. } => 1 << destination,
+                System::Flags { changes } => bit(changes),
                 _ => 0,
             },
         }

@@ -13,6 +13,8 @@ pub(crate) use self::op::*;
 use crate::board::Extension;
 use crate::{Arch, Target};
 
+/// In one of Arm's handlers, a jump to here or higher is a return.
+pub(crate) const FIRST_SPECIAL_TARGET: u64 = 0xf000_0000;
 /// A constant step of the stack pointer upwards that is larger than this counts as a computed one.
 const LARGEST_POP: i64 = 1 << 20;
 
@@ -71,6 +73,21 @@ impl Instruction {
         self.op == Op::System(System::Trap)
     }
 
+    /// Whether the machine runs it, since it concerns state that no engine holds, or since Unicorn does not know it.
+    pub fn is_the_machines(&self) -> bool {
+        use System::{Barrier, Flags, InstructionBarrier, SecureGateway, Trap};
+        matches!(self.op, Op::System(system) if !matches!(system, Trap | Barrier | InstructionBarrier | Flags { .. } | SecureGateway))
+    }
+
+    /// Whether events that are due are noticed when it branches. Every loop and every return has such a branch.
+    pub fn notices_events(&self) -> bool {
+        match self.op {
+            Op::Branch { target, .. } => target <= self.address,
+            Op::Jump { target, .. } if target.registers() == 0 => (target.constant as u64) & !1 <= self.address,
+            _ => self.branch.is_some(),
+        }
+    }
+
     pub fn uses_fpu(&self) -> bool {
         self.needs.is_some_and(Extension::uses_fpu)
     }
@@ -83,7 +100,12 @@ impl Instruction {
     /// Whether a straight run of code ends with it. The instruction limit stops a program only between such runs.
     /// A run also ends with its page, so that none is long.
     pub fn ends_run(&self, target: Target) -> bool {
-        let stops = matches!(self.op, Op::System(System::Trap | System::Undefined));
+        let stops = matches!(
+            self.op,
+            Op::System(
+                System::Trap | System::Undefined | System::LoopStart { exit: Some(_), .. } | System::LoopEnd { .. }
+            )
+        );
         self.branch.is_some() || stops || (self.address ^ self.end()) >= target.page_bytes()
     }
 

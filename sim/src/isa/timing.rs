@@ -7,8 +7,8 @@ use super::{
     Arithmetic, Binary, Branch, Float, Function, Instruction, Integer, LongProduct, Moved, Op, Operand, Place, Product,
     System, Transfer,
 };
-use crate::Target;
 use crate::board::Pipeline;
+use crate::{Arch, Target};
 
 /// The source of a board's cycle estimates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +44,22 @@ pub(crate) fn barrier_cycles(cores: u64) -> u64 {
     if cores > 1 { 24 + 8 * cores } else { 0 }
 }
 
+/// The cycles to enter a handler, to return from one, and to go from one straight to the next.
+pub(crate) struct ExceptionCycles {
+    pub entry: u64,
+    pub exit: u64,
+    pub chain: u64,
+}
+
+/// Arm's entries and its Armv7-M figures are published. RISC-V saves no registers, so a trap costs it a branch.
+pub(crate) fn exception_cycles(target: Target) -> ExceptionCycles {
+    match (target.arch(), target.core.facts().pipeline) {
+        (Arch::RiscV, _) => ExceptionCycles { entry: 2, exit: 2, chain: 2 },
+        (_, Pipeline::Armv6m { refill }) => ExceptionCycles { entry: 14 + u64::from(refill), exit: 10, chain: 6 },
+        _ => ExceptionCycles { entry: 12, exit: 10, chain: 6 },
+    }
+}
+
 /// An instruction's cycles if it does not branch, and the further cycles if it does. `next` follows it in memory.
 pub(crate) fn cycles(target: Target, instruction: &Instruction, next: Option<&Instruction>) -> (u32, u32) {
     match target.core.facts().pipeline {
@@ -63,7 +79,10 @@ pub(crate) fn cycles(target: Target, instruction: &Instruction, next: Option<&In
 fn armv6m(instruction: &Instruction, refill: u32) -> (u32, u32) {
     let own = match (instruction.op, instruction.op.operand()) {
         (_, Some(operand)) => 1 + u32::from(operand.units),
-        (Op::System(System::SpecialRegister { .. } | System::Barrier | System::InstructionBarrier), _) => 2 + refill,
+        (
+            Op::System(System::Special { .. } | System::Flags { .. } | System::Barrier | System::InstructionBarrier),
+            _,
+        ) => 2 + refill,
         _ => 1,
     };
     match instruction.branch {
@@ -81,7 +100,7 @@ fn armv7m(instruction: &Instruction, multiplies_in_one_cycle: bool) -> (u32, u32
         Op::LongMultiply { product: LongProduct::Whole { accumulates: false, .. }, .. } => 4,
         Op::LongMultiply { .. } => 6,
         Op::Binary { operation: Binary::Divide { .. }, .. } => 7,
-        Op::System(System::SpecialRegister { .. } | System::InstructionBarrier) => 2,
+        Op::System(System::Special { .. } | System::Flags { .. } | System::InstructionBarrier) => 2,
         Op::Float(_, Float::Move { is_lane: false, .. }) => 2,
         Op::Float(_, Float::MultiplyAdd { .. }) => 3,
         op if is_float_division(&op) => 14,

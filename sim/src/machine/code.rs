@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Machine, Permission};
-use crate::AccessKind;
+use super::Machine;
 use crate::isa::{Branch, Instruction, timing};
+use crate::{AccessKind, Permission};
 
 /// No translated range is longer: a page, an instruction that crosses out of it, and one that is looked ahead at.
 const LONGEST_RANGE: u64 = 4096 + 8;
@@ -81,9 +81,12 @@ impl Machine {
         if self.translated.sources.contains_key(&(range.start, range.end)) {
             return false;
         }
-        self.translated.sources.insert((range.start, range.end), self.source(&range));
-        let pages = self.page_of(range.start).start..self.page_of(range.end - 1).end;
-        let is_exposed = self.permissions.allow_any(pages, AccessKind::Write);
+        let mut is_exposed = false;
+        for range in self.memory.mirrors(&range) {
+            self.translated.sources.insert((range.start, range.end), self.source(&range));
+            let pages = self.page_of(range.start).start..self.page_of(range.end - 1).end;
+            is_exposed |= self.permissions.allow_any(pages, AccessKind::Write);
+        }
         if is_exposed {
             self.revoke_accesses();
         }

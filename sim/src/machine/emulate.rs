@@ -1,72 +1,148 @@
 //! The instructions that no engine runs: the machine does what they would, or says why the core stops at them.
 
-use super::Machine;
-use crate::isa::{Instruction, Op, System};
-use crate::{Arch, Counts, CpuFault, FaultKind, Register, Stop};
-
-/// The cost of an instruction that the host runs.
-const ONE: Counts = Counts { instructions: 1, cycles: 1 };
-/// `CONTROL.nPRIV`.
-const UNPRIVILEGED: u64 = 1;
+use super::{Machine, Sleep};
+use crate::board::Extension;
+use crate::fault::Cause;
+use crate::isa::{Instruction, LR, Op, PC, System};
+use crate::{Arch, Counts, CpuFault, Stop};
 
 impl Machine {
-    /// Counts an instruction that the host ran, and moves past it.
+    pub fn next_instruction(&self) -> Instruction {
+        self.decode(self.registers.pc, self.registers.it_state(self.target))
+    }
+
+    /// What an instruction takes if it does not branch.
+    pub(super) fn cost(&self, instruction: &Instruction) -> Counts {
+        Counts { instructions: 1, cycles: self.price(instruction, Some(&self.decode_after(instruction))).cycles.into() }
+    }
+
+    /// Counts an instruction that the machine or the host ran, and moves past it.
     pub fn retire(&mut self, instruction: &Instruction) {
-        self.charge(instruction.address, ONE);
+        self.charge(instruction.address, self.cost(instruction));
         self.registers.jump(self.target, instruction.end(), instruction.next_it_state());
+    }
+
+    /// Goes into a handler or back from one. Those cycles count at the address gone to.
+    pub(super) fn transfer_control(&mut self, address: u64, cycles: u64) {
+        self.registers.jump(self.target, address, 0);
+        self.charge(self.registers.pc, Counts { instructions: 0, cycles });
+        self.core.system.event = true;
+        self.clear_exclusive();
+        self.run.has_moved = true;
+        self.update_mpu_view();
     }
 
     /// Runs an instruction that an engine has stopped at. Gives a stop if the core goes no further.
     pub fn emulate(&mut self, instruction: &Instruction) -> Option<Stop> {
-        let fault = |kind, message: &str| Some(Stop::Fault(CpuFault::new(kind, instruction.address, message)));
-        let target = self.target;
-        let undefined =
-            || fault(FaultKind::IllegalInstruction, &format!("this is not an instruction that a {target} can run"));
-        match instruction.op {
-            Op::System(System::Trap) if instruction.address == self.return_address => return Some(Stop::Returned),
-            Op::System(System::Trap) => return Some(Stop::Trap),
-            Op::System(System::Yield) => {}
-            Op::System(System::WaitForEvent) if self.core.system.event => self.core.system.event = false,
-            Op::System(System::WaitForEvent | System::WaitForInterrupt) => {
-                return fault(
-                    FaultKind::Deadlock,
-                    "the core sleeps, and nothing can wake it: interrupts are not modelled",
-                );
-            }
-            Op::System(System::SupervisorCall) => {
-                let message = "a system call needs an exception handler, and those are not modelled";
-                return fault(FaultKind::IllegalInstruction, message);
-            }
-            Op::System(System::Counter(code)) => {
-                let (source, now) = (self.registers.general[(code >> 15 & 31) as usize], self.core.counts);
-                let Some(value) =
-                    self.core.system.access_counter(target, self.core_number, code, source, now, now + ONE)
-                else {
-                    return undefined();
-                };
-                self.registers.write(target, Register::General((code >> 7 & 31) as u8), value);
-            }
-            Op::System(System::StackLimit { is_process, is_write, register }) => {
-                self.access_stack_limit(is_process, is_write, register.into());
-            }
-            _ if instruction.uses_fpu() && target.arch() == Arch::RiscV && self.registers.riscv_fpu_is_off() => {
-                return fault(FaultKind::IllegalInstruction, "the FPU is off; start-up code must first set mstatus.FS");
-            }
-            _ => return undefined(),
+        if instruction.is_trap() {
+            return Some(if instruction.address == self.return_address { Stop::Returned } else { Stop::Trap });
         }
-        self.retire(instruction);
-        None
+        match self.execute(instruction) {
+            Ok(()) => {
+                self.core.needs_attention = true;
+                None
+            }
+            Err(fault) => self.handle_fault(fault),
+        }
     }
 
-    /// Unprivileged code reads a limit as 0, and cannot change it.
-    fn access_stack_limit(&mut self, is_process: bool, is_write: bool, register: usize) {
-        let is_privileged = self.registers.control & UNPRIVILEGED == 0;
-        let (limit, register) =
-            (&mut self.core.stack.limits[usize::from(is_process)], &mut self.registers.general[register]);
-        if !is_write {
-            *register = if is_privileged { *limit } else { 0 };
-        } else if is_privileged {
-            *limit = *register & !7;
+    /// Enters a fault's handler if faults are delivered, and otherwise gives the stop.
+    pub fn handle_fault(&mut self, fault: CpuFault) -> Option<Stop> {
+        let delivered = match self.target.arch() {
+            Arch::Arm => self.pend_fault(fault).and_then(|()| self.take_exception()),
+            Arch::RiscV => self.trap_for(fault),
+        };
+        self.core.needs_attention |= delivered.is_ok();
+        delivered.err().map(Stop::Fault)
+    }
+
+    pub(super) fn deliverable(&self, fault: &CpuFault) -> Option<Cause> {
+        if self.delivers_faults() { fault.cause } else { None }
+    }
+
+    fn execute(&mut self, instruction: &Instruction) -> Result<(), CpuFault> {
+        let mut destination = None;
+        match instruction.op {
+            Op::Transfer(transfer) if self.reaches_device(instruction, |number| self.general(number)) => {
+                self.transfer(instruction, &transfer)?;
+            }
+            Op::Atomic { .. } if self.reaches_device(instruction, |number| self.general(number)) => {
+                self.transfer_exclusively(instruction)?;
+            }
+            Op::System(System::ClearExclusive) => self.clear_exclusive(),
+            Op::System(System::WaitForInterrupt | System::WaitForEvent) => {
+                let is_for_event = instruction.op == Op::System(System::WaitForEvent);
+                self.core.sleep = Some(if is_for_event { Sleep::ForEvent } else { Sleep::ForInterrupt });
+                return Ok(());
+            }
+            Op::System(System::SendEvent) => {
+                self.core.system.event = true;
+                self.has_sent_event = true;
+            }
+            Op::System(System::Yield) => {}
+            Op::System(System::SupervisorCall) if self.target.arch() == Arch::RiscV => {
+                return self.call_environment(instruction);
+            }
+            Op::System(System::SupervisorCall) => match self.pend_supervisor_call() {
+                Err(fault) if self.deliverable(&fault).is_some() => self.pend_fault(fault)?,
+                outcome => outcome?,
+            },
+            Op::System(System::ReturnFromTrap) => return self.return_from_trap(instruction),
+            Op::System(System::Csr(code)) => self.access_csr(instruction, code)?,
+            Op::System(System::Special { number, is_write: false, register }) => self.read_special(number, register),
+            Op::System(System::Special { number, register, .. }) => self.write_special(number, self.general(register)),
+            Op::System(System::ChangeMasks { disables, primask, faultmask }) => {
+                for (is_named, number) in [(primask, System::PRIMASK), (faultmask, System::FAULTMASK)] {
+                    if is_named {
+                        self.write_special(number, disables.into());
+                    }
+                }
+            }
+            Op::System(System::LoopStart { count, exit }) => match (self.general(count), exit) {
+                (0, Some(_)) => destination = exit,
+                (count, _) => self.registers.general[usize::from(LR)] = count,
+            },
+            Op::System(System::LoopEnd { counts, start }) => {
+                let left = &mut self.registers.general[usize::from(LR)];
+                if !counts || *left > 1 {
+                    *left -= u64::from(counts);
+                    destination = Some(start);
+                }
+            }
+            Op::System(System::Select { condition, destination, sources, inverts, increments }) => {
+                let [first, second] = sources.map(|number| if number == PC { 0 } else { self.general(number) as u32 });
+                let otherwise = if inverts { !second } else { second }.wrapping_add(increments.into());
+                let value = if self.registers.meets(condition) { first } else { otherwise };
+                self.registers.general[usize::from(destination)] = value.into();
+            }
+            Op::System(System::TestTarget { destination, address, as_unprivileged }) => {
+                self.registers.general[usize::from(destination)] =
+                    self.test_target(self.general(address), as_unprivileged);
+            }
+            _ => return Err(self.undefined(instruction)),
         }
+        self.retire(instruction);
+        if let Some(address) = destination {
+            self.registers.jump(self.target, address.into(), 0);
+        }
+        self.update_mpu_view();
+        if instruction.stack_move(self.target).is_some() {
+            self.follow_stack_pointer();
+            let pointer = self.general(self.target.stack_pointer());
+            self.core.stack.fault(self.target, self.registers.pc, pointer).map_or(Ok(()), Err)?;
+        }
+        self.reset_if_asked()
+    }
+
+    fn undefined(&self, instruction: &Instruction) -> CpuFault {
+        let target = self.target;
+        let message = if instruction.uses_fpu() && target.arch() == Arch::RiscV && self.registers.riscv_fpu_is_off() {
+            "the FPU is off; start-up code must first set mstatus.FS".into()
+        } else if target.has(Extension::Armv81m) {
+            format!("this is not an instruction that microrig runs on a {target}: Helium, for one, is not modelled")
+        } else {
+            format!("this is not an instruction that a {target} can run")
+        };
+        CpuFault::illegal(Cause::Undefined, instruction.address, message)
     }
 }

@@ -21,7 +21,7 @@ impl FlashTiming {
 
 impl Machine {
     pub fn flash_timing(&self, address: u64) -> Option<FlashTiming> {
-        self.board.region_at(address).and_then(FlashTiming::of)
+        self.board.region_at(self.memory.resolve(address)).and_then(FlashTiming::of)
     }
 
     /// What code at this address waits for a branch's target, and for each word of a literal.

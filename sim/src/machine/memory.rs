@@ -9,6 +9,8 @@ use std::rc::Rc;
 use memmap2::{MmapOptions, MmapRaw};
 
 use crate::DeviceError;
+use crate::board::Alias;
+use crate::support::Random;
 
 /// Unicorn maps memory in multiples of this, on every architecture.
 const PAGE: u64 = 4096;
@@ -47,8 +49,17 @@ impl Ranges {
     }
 }
 
+/// The first address of a byte that may have several.
+pub(crate) fn resolve(aliases: &[Alias], address: u64) -> u64 {
+    aliases
+        .iter()
+        .find(|alias| alias.range().contains(&address))
+        .map_or(address, |alias| address - alias.start + alias.of)
+}
+
 pub(crate) struct Memory {
     spans: Vec<Span>,
+    aliases: Vec<Alias>,
     /// The pages that may have been written, so that a snapshot need not read the others.
     written: Ranges,
     /// Those of them that may have been written since [`Self::take_fresh_pages`].
@@ -57,14 +68,19 @@ pub(crate) struct Memory {
 
 impl Memory {
     /// Zeroed memory for these ranges. The host commits a page only when it is touched.
-    pub fn new(ranges: impl Iterator<Item = Range<u64>>) -> Result<Self, DeviceError> {
+    pub fn new(ranges: impl Iterator<Item = Range<u64>>, aliases: &[Alias]) -> Result<Self, DeviceError> {
         let mut paged = Ranges::default();
         for range in ranges {
             paged.add(range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE));
         }
         let spans =
             paged.0.into_iter().map(|(start, end)| Ok(Span { start, host: Rc::new(Self::reserve(end - start)?) }));
-        Ok(Self { spans: spans.collect::<Result<_, _>>()?, written: Ranges::default(), fresh: Ranges::default() })
+        Ok(Self {
+            spans: spans.collect::<Result<_, _>>()?,
+            aliases: aliases.into(),
+            written: Ranges::default(),
+            fresh: Ranges::default(),
+        })
     }
 
     pub fn reserve(bytes: u64) -> Result<MmapRaw, DeviceError> {
@@ -77,10 +93,36 @@ impl Memory {
         self.spans.iter().map(|span| (span.start, span.host.clone()))
     }
 
+    pub fn aliases(&self) -> &[Alias] {
+        &self.aliases
+    }
+
+    /// The first address of a byte that may have several.
+    pub fn resolve(&self, address: u64) -> u64 {
+        resolve(&self.aliases, address)
+    }
+
+    /// A range, and each other that shows some of the same bytes.
+    pub fn mirrors(&self, range: &Range<u64>) -> Vec<Range<u64>> {
+        let start = self.resolve(range.start);
+        let first = start..start.saturating_add(range.end - range.start);
+        let mut all = vec![range.clone(), first.clone()];
+        for alias in &self.aliases {
+            let shared = first.start.max(alias.of)..first.end.min(alias.of + alias.bytes);
+            if !shared.is_empty() {
+                all.push(shared.start - alias.of + alias.start..shared.end - alias.of + alias.start);
+            }
+        }
+        all.sort_by_key(|range| (range.start, range.end));
+        all.dedup();
+        all
+    }
+
     /// Where these bytes are on the host, if they all exist.
     pub fn locate(&self, address: u64, bytes: usize) -> Result<*mut u8, DeviceError> {
+        let first = self.resolve(address);
         let found = self.spans.iter().find_map(|span| {
-            let offset = usize::try_from(address.checked_sub(span.start)?).ok()?;
+            let offset = usize::try_from(first.checked_sub(span.start)?).ok()?;
             (offset.checked_add(bytes)? <= span.host.len()).then(|| span.host.as_mut_ptr().wrapping_add(offset))
         });
         found.ok_or(DeviceError::NoMemory { address, bytes: bytes as u64 })
@@ -93,6 +135,11 @@ impl Memory {
         Ok(())
     }
 
+    pub fn word(&self, address: u64) -> Option<u32> {
+        let mut bytes = [0; 4];
+        self.read(address, &mut bytes).ok().map(|()| u32::from_le_bytes(bytes))
+    }
+
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), DeviceError> {
         let host = self.locate(address, bytes.len())?;
         // SAFETY: as in `read`.
@@ -103,9 +150,11 @@ impl Memory {
 
     /// Notes that these bytes, which exist, may be written. Gives a range around them that is all so marked.
     pub fn mark_written(&mut self, address: u64, bytes: u64) -> Range<u64> {
-        let pages = address / PAGE * PAGE..(address + bytes).next_multiple_of(PAGE);
+        let first = self.resolve(address);
+        let pages = first / PAGE * PAGE..(first + bytes).next_multiple_of(PAGE);
         self.written.add(pages.clone());
-        self.fresh.add(pages)
+        let marked = self.fresh.add(pages);
+        address.saturating_sub(first - marked.start)..address + (marked.end - first)
     }
 
     /// Marks `span` and some more of `bounds` as written, and gives the part of `bounds` around it that is marked.
@@ -131,6 +180,29 @@ impl Memory {
         let mut bytes = vec![0; PAGE as usize];
         self.read(start, &mut bytes)?;
         Ok(bytes)
+    }
+
+    /// The first place in a range that holds these bytes, among the pages that may have been written.
+    pub fn find(&self, range: Range<u64>, needle: &[u8]) -> Option<u64> {
+        self.written_pages_in(range.clone()).find_map(|page| {
+            let end = range.end.min(page.end + needle.len() as u64);
+            let mut bytes = vec![0; (end - page.start) as usize];
+            self.read(page.start, &mut bytes).ok()?;
+            memchr::memmem::find(&bytes, needle).map(|offset| page.start + offset as u64)
+        })
+    }
+
+    /// A number that changes with the bytes, and not with which pages are marked as written.
+    pub fn digest(&self) -> u64 {
+        let mut digest = 0u64;
+        for start in self.written.pages() {
+            let page = self.page(start).unwrap_or_default();
+            let words = (start..).step_by(8).zip(page.as_chunks().0.iter().copied().map(u64::from_le_bytes));
+            for (address, word) in words.filter(|(_, word)| *word != 0) {
+                digest = digest.wrapping_add(Random::keyed(&[address, word]).bits());
+            }
+        }
+        digest
     }
 
     pub fn save(&self) -> Result<Pages, DeviceError> {

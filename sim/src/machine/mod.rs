@@ -4,25 +4,37 @@
 //! module on the program alone, so it cannot depend on which engine ran which instruction.
 
 mod access;
+mod boot;
 mod code;
+mod devices;
 mod emulate;
+mod events;
+mod exceptions;
 mod flash;
 mod memory;
 mod permissions;
+mod progress;
+mod protection;
 mod races;
 mod registers;
 mod sharing;
+mod special;
 mod stack;
+mod stalls;
+mod tasks;
+mod traps;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+pub(crate) use self::boot::Booted;
 pub(crate) use self::code::Price;
 use self::code::Translated;
+pub(crate) use self::events::{HostLink, Sleep};
 pub(crate) use self::flash::FlashTiming;
-pub(crate) use self::memory::{Memory, Pages};
-pub use self::permissions::Permission;
+pub(crate) use self::memory::{Memory, Pages, resolve};
 pub(crate) use self::permissions::Permissions;
+use self::progress::{Handler, Progress};
 pub(crate) use self::races::Races;
 pub use self::races::{RaceVerdict, RaceWatch};
 pub(crate) use self::registers::Registers;
@@ -34,13 +46,43 @@ use crate::{Board, Counts, Target, Watch};
 pub(crate) type Profile = BTreeMap<u64, Counts>;
 
 /// What a core does not share with the others, beside its registers.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct CoreState {
     pub counts: Counts,
     pub system: System,
     pub stack: StackWatch,
     /// Bytes read from cached flash since the last miss.
     pub flash_stream: u32,
+    /// The cycle from which a branch may notice an event.
+    pub deadline: u64,
+    /// The machine must [attend](Machine::attend) to events before any more code runs.
+    pub needs_attention: bool,
+    /// The device's register that an exclusive load has marked. Unicorn keeps the mark on memory.
+    pub exclusive: Option<u64>,
+    pub sleep: Option<Sleep>,
+    pub sleep_cycles: u64,
+    pub progress: Progress,
+    /// If the MPU holds now, whether the running code is privileged.
+    pub mpu_view: Option<bool>,
+}
+
+impl CoreState {
+    /// After a reset at this time.
+    fn new(board: &Board, counts: Counts) -> Self {
+        Self {
+            counts,
+            system: System::new(board, counts),
+            stack: StackWatch::default(),
+            flash_stream: 0,
+            deadline: u64::MAX,
+            needs_attention: false,
+            exclusive: None,
+            sleep: None,
+            sleep_cycles: 0,
+            progress: Progress::default(),
+            mpu_view: None,
+        }
+    }
 }
 
 /// The terms of the run in progress.
@@ -51,6 +93,8 @@ pub(crate) struct Run {
     /// The instruction count when it began. A breakpoint does not stop its first instruction.
     pub began_at: u64,
     pub is_one_step: bool,
+    /// It has gone into a handler or out of one, so it is past its first instruction even if none has run.
+    pub has_moved: bool,
 }
 
 pub(crate) struct Machine {
@@ -68,6 +112,12 @@ pub(crate) struct Machine {
     pub core_number: u32,
     /// The running core has run `SEV`, and the others have not been told.
     pub has_sent_event: bool,
+    /// Any exclusive access to memory is over, and Unicorn has not been told.
+    pub has_lost_exclusive: bool,
+    pub booted: Option<Box<Booted>>,
+    pub host: HostLink,
+    /// The loads and stores that are expected to reach devices. Only speed depends on this.
+    pub device_instructions: BTreeSet<u64>,
     pub races: Option<Box<Races>>,
     pub run: Run,
     pub breakpoints: BTreeSet<u64>,
@@ -83,15 +133,19 @@ impl Machine {
     pub fn new(board: Board, memory: Memory, return_address: u64) -> Self {
         Self {
             target: board.target(),
+            core: CoreState::new(&board, Counts::default()),
             board,
             memory,
             permissions: Permissions::default(),
             lenient_code: Vec::new(),
             return_address,
             registers: Registers::default(),
-            core: CoreState::default(),
             core_number: 0,
             has_sent_event: false,
+            has_lost_exclusive: false,
+            booted: None,
+            host: HostLink::default(),
+            device_instructions: BTreeSet::new(),
             races: None,
             run: Run::default(),
             breakpoints: BTreeSet::new(),
@@ -104,7 +158,7 @@ impl Machine {
 
     pub fn begin_run(&mut self, instructions: u64, is_one_step: bool) {
         let began_at = self.core.counts.instructions;
-        self.run = Run { limit: began_at.saturating_add(instructions), began_at, is_one_step };
+        self.run = Run { limit: began_at.saturating_add(instructions), began_at, is_one_step, has_moved: false };
     }
 
     /// The instructions that this run may still take.
@@ -121,6 +175,17 @@ impl Machine {
     pub fn charge(&mut self, address: u64, counts: Counts) {
         self.core.counts += counts;
         *self.profile.entry(address).or_default() += counts;
+    }
+
+    pub fn general(&self, number: u8) -> u64 {
+        self.registers.general[usize::from(number)]
+    }
+
+    /// Stores bytes that the guest may write, for an instruction or an exception that the machine runs itself.
+    fn store(&mut self, address: u64, bytes: &[u8]) {
+        // Permissions are given only to memory that exists.
+        let _ = self.memory.write(address, bytes);
+        self.translated.suspect(address..address + bytes.len() as u64);
     }
 
     pub fn page_of(&self, address: u64) -> Range<u64> {

@@ -1,5 +1,7 @@
 //! The register file. It is the simulator's own: an engine copies it in when it starts, and back when it stops.
 
+use crate::board::Extension;
+use crate::system::nvic::Masks;
 use crate::{Arch, Fpu, Register, Target};
 
 const THUMB: u64 = 1 << 24;
@@ -7,6 +9,13 @@ const THUMB: u64 = 1 << 24;
 const IT_STATE: u64 = 0xfc << 8 | 3 << 25;
 /// `mstatus.FS`.
 const FPU_STATE: u64 = 3 << 13;
+/// The other bits of `mstatus` that can be set: `MIE`, `MPIE`, `MPP`, `MPRV` and `TW`.
+const MSTATUS_BITS: u64 = 1 << 3 | 1 << 7 | PREVIOUS_MODE | 1 << 17 | 1 << 21;
+const PREVIOUS_MODE: u64 = 3 << 11;
+/// The field of `xPSR` that holds the number of the exception being handled.
+const EXCEPTION: u64 = 0x1ff;
+const GREATER_OR_EQUAL: u64 = 0xf << 16;
+const SATURATED: u64 = 1 << 27;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Registers {
@@ -14,8 +23,11 @@ pub(crate) struct Registers {
     pub pc: u64,
     /// `xPSR` or `mstatus`.
     pub status: u64,
-    /// Arm's `CONTROL`. Only guest code changes it.
+    /// Arm's `CONTROL`, but for which stack is in use. Only guest code changes it.
     pub control: u64,
+    pub masks: Masks,
+    /// That of Arm's two stack pointers which is not in use.
+    pub other_stack_pointer: u64,
     /// Indexed by [`FloatWord`](crate::isa::FloatWord).
     pub floats: [u32; 64],
     pub float_status: u64,
@@ -23,7 +35,16 @@ pub(crate) struct Registers {
 
 impl Default for Registers {
     fn default() -> Self {
-        Self { general: [0; 32], pc: 0, status: 0, control: 0, floats: [0; 64], float_status: 0 }
+        Self {
+            general: [0; 32],
+            pc: 0,
+            status: 0,
+            control: 0,
+            masks: Masks::default(),
+            other_stack_pointer: 0,
+            floats: [0; 64],
+            float_status: 0,
+        }
     }
 }
 
@@ -31,7 +52,29 @@ impl Registers {
     /// `mstatus` with the FPU on.
     pub const RISC_V_FPU_ON: u64 = 1 << 13;
 
-    /// Every register that a target has.
+    /// N, Z, C, V, Q and GE in `xPSR`.
+    pub const FLAGS: u64 = 0xf << 28 | SATURATED | GREATER_OR_EQUAL;
+    pub const FPSCR_BITS: u64 = 0xf7c0_009f;
+    /// `CONTROL.nPRIV` and `FPCA`.
+    pub const UNPRIVILEGED: u64 = 1;
+    pub const HAS_FLOAT_CONTEXT: u64 = 1 << 2;
+
+    /// The bits of `xPSR` that a core has.
+    pub fn xpsr_bits(target: Target) -> u64 {
+        let bits = |extension, bits| if target.has(extension) { bits } else { 0 };
+        0xf << 28
+            | THUMB
+            | EXCEPTION
+            | bits(Extension::Thumb2, SATURATED | IT_STATE)
+            | bits(Extension::Dsp, GREATER_OR_EQUAL)
+    }
+
+    /// The bits of the status that an engine's instructions use. The rest concern exceptions, and only the machine.
+    pub fn engines_status_bits(target: Target) -> u64 {
+        if target.arch() == Arch::Arm { !EXCEPTION } else { FPU_STATE }
+    }
+
+    /// Every register of a target that the host can set.
     pub fn names(target: Target) -> impl Iterator<Item = Register> {
         let others = [Register::Pc, Register::Status, Register::FloatStatus];
         let all = (0..32).map(Register::General).chain(others).chain((0..32).map(Register::Float));
@@ -47,8 +90,12 @@ impl Registers {
             Register::Float(number) if target.arch() == Arch::Arm => self.floats[usize::from(number)].into(),
             Register::Float(number) => self.double(usize::from(number)),
             Register::Pc => self.pc,
+            Register::Status if target.arch() == Arch::RiscV && self.riscv_fpu_is_dirty() => {
+                self.status | 1 << (8 * target.word_bytes() - 1)
+            }
             Register::Status => self.status,
             Register::FloatStatus => self.float_status,
+            Register::Special(_) | Register::Csr(_) => return None,
         })
     }
 
@@ -65,8 +112,15 @@ impl Registers {
             Register::Float(number) => self.set_double(target, usize::from(number), value),
             Register::Pc if is_arm && value == self.pc && self.is_thumb() => {}
             Register::Pc => self.jump(target, word, 0),
-            Register::Status => self.status = word,
+            Register::Status if is_arm => self.status = word & !EXCEPTION | self.status & EXCEPTION,
+            Register::Status => {
+                let floats = if target.fpu == Fpu::None { 0 } else { FPU_STATE };
+                // There is no supervisor mode, so any but user mode is machine mode.
+                self.status =
+                    word & (MSTATUS_BITS | floats) | if word & PREVIOUS_MODE == 0 { 0 } else { PREVIOUS_MODE };
+            }
             Register::FloatStatus => self.float_status = word,
+            Register::Special(_) | Register::Csr(_) => return None,
         }
         Some(())
     }
@@ -111,10 +165,25 @@ impl Registers {
         self.status & THUMB != 0
     }
 
-    /// Whether Arm's `CONTROL` has `FPCA` set, and with it `SFPA` on a core that has a secure state.
-    pub fn has_float_context(target: Target, control: u64) -> bool {
-        let bits = if target.has(crate::board::Extension::Armv8m) { 3 << 2 } else { 1 << 2 };
-        control & bits == bits
+    pub fn set_thumb(&mut self, is_thumb: bool) {
+        self.status = self.status & !THUMB | if is_thumb { THUMB } else { 0 };
+    }
+
+    /// On Arm: the exception that is being handled, or 0 in a thread.
+    pub fn exception(&self) -> u8 {
+        self.status as u8
+    }
+
+    pub fn set_exception(&mut self, exception: u8) {
+        self.status = self.status & !EXCEPTION | u64::from(exception);
+    }
+
+    /// Whether Arm's flags meet a condition code.
+    pub fn meets(&self, condition: u8) -> bool {
+        let [negative, zero, carry, overflow] = [31, 30, 29, 28].map(|bit| self.status >> bit & 1 == 1);
+        let signed = negative == overflow;
+        let holds = [zero, carry, negative, overflow, carry && !zero, signed, signed && !zero, true];
+        holds[usize::from(condition >> 1 & 7)] != (condition & 1 == 1)
     }
 
     pub fn riscv_fpu_is_off(&self) -> bool {
@@ -132,5 +201,6 @@ fn exists(target: Target, register: Register) -> bool {
         Register::Float(number) => number < 32 && target.fpu != Fpu::None,
         Register::FloatStatus => target.fpu != Fpu::None,
         Register::Pc | Register::Status => true,
+        Register::Special(_) | Register::Csr(_) => false,
     }
 }

@@ -228,14 +228,15 @@ fn sleeping_is_a_fault_and_not_a_return() {
 fn a_peripheral_that_is_not_modelled_says_so() {
     for (board, source) in [
         ("stm32l4r5zi", "ldr r0, =0x40021000; ldr r0, [r0]; bkpt"),
-        ("cortex-m4", "ldr r0, =0xe000e100; str r0, [r0]; bkpt"),
+        ("cortex-m4", "ldr r0, =0xe0002000; str r0, [r0]; bkpt"),
         ("cortex-m0", "ldr r0, =0xe0001004; ldr r0, [r0]; bkpt"),
         ("esp32c3", "li a0, 0x60000000; sw a0, 0(a0); ebreak"),
     ] {
         assert!(Bench::new(board, source).fault().message.contains("does not model"), "{board}");
     }
-    let fault = Bench::new("cortex-m4", "ldr r0, =0xe000e010; movs r1, #7; str r1, [r0]; bkpt").fault();
-    assert!(fault.message.contains("interrupts are not modelled"), "{fault:?}");
+    let source = "ldr r0, =0xe000e010; movs r1, #7; str r1, [r0, #4]; str r1, [r0]; b .";
+    let fault = Bench::new("cortex-m4", source).fault();
+    assert!(fault.message.contains("SysTick has no handler"), "{fault:?}");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod counts;
 mod cycles;
 mod debugging;
 mod engines;
+mod exceptions;
 mod fidelity;
 mod memory;
 mod tracing;

@@ -58,6 +58,9 @@ impl Cores {
             self.parked.get_mut(core as usize).and_then(Option::take).ok_or(DeviceError::NoCore(core as usize))?;
         self.parked[machine.core_number as usize] = Some(Parked::running(machine, engines));
         engines.unicorn.restore(machine, &next.registers);
+        if machine.core.mpu_view.is_some() || next.state.mpu_view.is_some() {
+            machine.revoke_accesses();
+        }
         machine.core = next.state;
         machine.core_number = core;
         if let Some(races) = &mut machine.races {

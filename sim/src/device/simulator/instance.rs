@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use super::cores::Cores;
 use crate::engine::{SavedCore, Threshold, Tiered};
-use crate::machine::{CoreState, Machine, Memory, Pages, Permissions, Registers, StackWatch};
-use crate::system::System;
+use crate::machine::{Booted, CoreState, HostLink, Machine, Memory, Pages, Permissions, Registers};
 use crate::{Arch, Board, Counts, DeviceError, Fpu, Permission, Register, Sample, Watch};
 
 pub(super) struct Instance {
@@ -22,12 +21,14 @@ pub(super) struct Saved {
     lenient_code: Vec<Range<u64>>,
     registers: SavedCore,
     core: CoreState,
+    booted: Option<Box<Booted>>,
+    host: HostLink,
 }
 
 impl Instance {
     /// `spare` is memory outside the board's map. It starts with the return trap, and Unicorn's window follows it.
     pub fn new(board: &Board, spare: &Range<u64>, threshold: Threshold) -> Result<Self, DeviceError> {
-        let memory = Memory::new(board.storage().map(|region| region.range()).chain([spare.clone()]))?;
+        let memory = Memory::new(board.storage().map(|region| region.range()).chain([spare.clone()]), board.aliases())?;
         let mut machine = Machine::new(board.clone(), memory, spare.start);
         let engines = Tiered::new(&mut machine, spare.end, threshold)?;
         let at_reset = engines.unicorn.save(&machine);
@@ -36,14 +37,14 @@ impl Instance {
 
     pub fn reset(&mut self) {
         self.engines.unicorn.restore(&mut self.machine, &self.at_reset);
-        let counts = self.machine.core.counts;
-        self.machine.core =
-            CoreState { counts, system: System::new(counts), stack: StackWatch::default(), flash_stream: 0 };
+        self.machine.reset_core();
+        self.machine.booted = None;
+        self.machine.host = HostLink::default();
     }
 
     /// Unicorn's Arm FPU is always on, so the machine models that switch itself.
     pub fn enable_fpu(&mut self) -> Result<(), DeviceError> {
-        self.machine.core.system.enable_fpu();
+        self.machine.core.system.control.enable_fpu();
         if self.machine.target.arch() == Arch::RiscV && self.machine.target.fpu != Fpu::None {
             self.set_register(Register::Status, Registers::RISC_V_FPU_ON)?;
         }
@@ -62,7 +63,20 @@ impl Instance {
             .collect()
     }
 
+    pub fn register(&mut self, register: Register) -> Result<u64, DeviceError> {
+        let machine = &mut self.machine;
+        let value = match (register, machine.target.arch()) {
+            (Register::Special(number), Arch::Arm) => Some(machine.special(number)),
+            (Register::Csr(number @ 0x300..0x400), Arch::RiscV) => machine.read_csr(number.into()),
+            _ => machine.registers.read(machine.target, register),
+        };
+        value.ok_or(DeviceError::NoRegister(register))
+    }
+
     pub fn set_register(&mut self, register: Register, value: u64) -> Result<(), DeviceError> {
+        if register == Register::Pc && value != self.machine.registers.pc {
+            self.machine.core.sleep = None;
+        }
         self.machine.registers.write(self.machine.target, register, value).ok_or(DeviceError::NoRegister(register))?;
         if matches!(register, Register::Status | Register::FloatStatus) {
             self.engines.unicorn.normalize(&mut self.machine);
@@ -112,10 +126,9 @@ impl Instance {
     }
 
     pub fn skip_trap(&mut self) -> Result<(), DeviceError> {
-        let (pc, it_state) = (self.machine.registers.pc, self.machine.registers.it_state(self.machine.target));
-        self.machine.memory.locate(pc, 2)?;
-        let trap = self.machine.decode(pc, it_state);
-        self.machine.retire(&trap);
+        self.machine.memory.locate(self.machine.registers.pc, 2)?;
+        self.machine.retire(&self.machine.next_instruction());
+        self.machine.core.progress.forget_polls();
         Ok(())
     }
 
@@ -129,6 +142,8 @@ impl Instance {
             lenient_code: self.machine.lenient_code.clone(),
             registers: self.engines.unicorn.save(&self.machine),
             core: self.machine.core.clone(),
+            booted: self.machine.booted.clone(),
+            host: self.machine.host.clone(),
         })
     }
 
@@ -144,6 +159,8 @@ impl Instance {
         self.take_profile();
         self.machine.lenient_code.clone_from(&saved.lenient_code);
         self.machine.core.clone_from(&saved.core);
+        self.machine.booted.clone_from(&saved.booted);
+        self.machine.host.clone_from(&saved.host);
         self.engines.unicorn.restore(&mut self.machine, &saved.registers);
         self.machine.revoke_accesses();
         Ok(())

@@ -26,7 +26,9 @@ pub(super) fn run(tested: &mut Instance, oracle: &mut Instance) -> Result<Stop, 
         let outcome = same("how they stop", &ours, &stop)
             .and_then(|()| same_registers(tested, oracle))
             .and_then(|()| same_memory(tested, oracle))
-            .and_then(|()| if stop == Stop::Limit { Ok(()) } else { same_profile(tested, oracle) });
+            .and_then(|()| {
+                if matches!(stop, Stop::Limit | Stop::Attention) { Ok(()) } else { same_profile(tested, oracle) }
+            });
         if let Err(difference) = outcome {
             let instructions = oracle.machine.core.counts.instructions - before;
             return Err(DeviceError::EnginesDiffer { pc, instructions, difference });
@@ -51,7 +53,7 @@ fn same_registers(tested: &Instance, oracle: &Instance) -> Result<(), String> {
             let [ours, theirs] = [ours, theirs].map(|machine| machine.registers.read(target, register).unwrap_or(0));
             same(format_args!("register {register:?}"), &ours, &theirs)?;
         }
-        same("register CONTROL", &ours.registers.control, &theirs.registers.control)?;
+        same("their special registers", &ours.registers, &theirs.registers)?;
     }
     same("their counts", &ours.core.counts, &theirs.core.counts)?;
     same("the stack's extent", &ours.core.stack, &theirs.core.stack)?;

@@ -1,6 +1,7 @@
 //! The emulated device: its memory and registers, with counts, guards and snapshots.
 
 mod cores;
+mod firmware;
 mod instance;
 mod lockstep;
 
@@ -34,7 +35,7 @@ pub enum Engine {
     Lockstep,
 }
 
-/// A whole device at one moment: memory, registers, permissions, timers and counts.
+/// A whole device at one moment: memory, registers, permissions, peripherals and counts.
 pub struct Snapshot {
     origin: Rc<()>,
     instances: Vec<Saved>,
@@ -67,6 +68,7 @@ pub struct Simulator {
 /// The largest stretch of addresses that neither the board nor a real part's peripherals use.
 fn spare_range(board: &Board) -> Range<u64> {
     let mut used: Vec<_> = board.memory().iter().map(|region| region.range()).collect();
+    used.extend(board.aliases().iter().map(|alias| alias.range()).chain(board.peripheral_ranges()));
     used.extend([0..0, 1 << 32..1 << 32]);
     if board.target().arch() == Arch::Arm {
         used.extend([0x4000_0000..0x6000_0000, 0xA000_0000..ARM_SYSTEM.end]);
@@ -210,6 +212,11 @@ impl Simulator {
         self.each(Instance::skip_trap)
     }
 
+    /// Reads memory, or else registers of the core and its peripherals, with none of the effects that reading has.
+    pub(crate) fn peek(&mut self, address: u64, into: &mut [u8]) -> Result<(), DeviceError> {
+        self.read(address, into).or_else(|error| self.main.machine.peek(address, into).ok_or(error))
+    }
+
     /// Copies the whole device.
     pub fn snapshot(&self) -> Result<Snapshot, DeviceError> {
         let instances = self.oracle.as_deref().into_iter().chain([&self.main]).map(Instance::save);
@@ -296,8 +303,7 @@ impl Device for Simulator {
     }
 
     fn register(&mut self, register: Register) -> Result<u64, DeviceError> {
-        let machine = &self.main.machine;
-        machine.registers.read(machine.target, register).ok_or(DeviceError::NoRegister(register))
+        self.main.register(register)
     }
 
     fn set_register(&mut self, register: Register, value: u64) -> Result<(), DeviceError> {

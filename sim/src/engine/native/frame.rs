@@ -46,8 +46,10 @@ pub(super) const FLASH_STREAM: Slot = STACK_LOWEST.plus(1);
 /// The instructions that may still run, and the cycles so far. Host code holds both in registers while it runs.
 pub(super) const ROOM: Slot = FLASH_STREAM.plus(1);
 pub(super) const CYCLES: Slot = ROOM.plus(1);
+/// The cycle from which a branch may notice an event.
+pub(super) const DEADLINE: Slot = CYCLES.plus(1);
 /// The address that goes with the cause for leaving.
-pub(super) const OPERAND: Slot = CYCLES.plus(1);
+pub(super) const OPERAND: Slot = DEADLINE.plus(1);
 /// What a transfer whose condition fails reaches instead. The longest moves 32 words.
 pub(super) const SINK: Slot = OPERAND.plus(1);
 /// A direct-mapped cache of entries, through which regions jump to each other. A link is four slots: the guest address
@@ -144,16 +146,16 @@ impl Frame {
 
         // Host code may move the stack pointer down to the floor, but no higher than it has been.
         let (stack, pointer) = (&machine.core.stack, registers.general[usize::from(target.stack_pointer())]);
-        let extent = if stack.is_on_process_stack { Some((0, target.word_mask())) } else { stack.extent };
-        let (lowest, highest) = extent.unwrap_or((1, 0));
+        let (lowest, highest) = stack.extent().unwrap_or((1, 0));
         let may_move = (lowest..=highest).contains(&pointer) && stack.allows(target, pointer);
-        self.set(STACK_BOTTOM, stack.bottom());
-        self.set(STACK_VALUES, if may_move { (highest - stack.bottom()).saturating_add(1) } else { 0 });
+        self.set(STACK_BOTTOM, stack.safe_bottom());
+        self.set(STACK_VALUES, if may_move { (highest - stack.safe_bottom()).saturating_add(1) } else { 0 });
         self.set(STACK_LOWEST, lowest);
 
         self.set(FLASH_STREAM, machine.core.flash_stream.into());
         self.set(ROOM, machine.room().min(MOST_ROOM));
         self.set(CYCLES, machine.core.counts.cycles);
+        self.set(DEADLINE, machine.core.deadline);
     }
 
     /// Gives the machine all but its program counter.
@@ -167,7 +169,7 @@ impl Frame {
         if machine.target.arch() == Arch::Arm {
             self.copy_flags_out(&mut machine.registers);
         }
-        if machine.core.stack.extent.is_some() {
+        if machine.core.stack.extent().is_some() {
             machine.core.stack.record(self.get(STACK_LOWEST));
         }
         machine.core.flash_stream = self.get(FLASH_STREAM) as u32;
@@ -205,8 +207,7 @@ fn float_state(machine: &Machine) -> (FloatUse, bool) {
     let (registers, status) = (&machine.registers, machine.registers.float_status);
     let (is_usable, modes, inexact, underflow) = match machine.target.arch() {
         Arch::Arm => {
-            let is_usable = machine.core.system.fpu_is_enabled()
-                && Registers::has_float_context(machine.target, registers.control)
+            let is_usable = machine.arm_fpu_is_ready()
                 && status & VECTOR_MODE == 0
                 && status & ARM_NEGATIVE_AND_ZERO != ARM_NEGATIVE_AND_ZERO;
             (is_usable, 7 << 22, 1 << 4, 1 << 3)

@@ -21,12 +21,12 @@ use self::frame::Frame;
 use self::host::{Code, Compiler};
 use self::lift::{Leaving, Segment};
 use self::plan::Plan;
-pub(super) use self::plan::Reach;
+pub(super) use self::plan::{Reach, may_enter};
 use self::site::Sites;
 use super::history::{History, Threshold};
 use super::{Engine, Exit, HandOver};
 use crate::machine::{FlashTiming, Machine, Profile, overlap};
-use crate::{Counts, DeviceError};
+use crate::{AccessKind, Counts, DeviceError};
 
 /// Past this many segments, dead ones included, all translations are dropped. It bounds the host's memory.
 const MAX_SEGMENTS: usize = 200_000;
@@ -64,6 +64,10 @@ pub(super) struct Native {
     /// The addresses where translation has failed. It is not tried there again.
     failed: BTreeSet<u64>,
     has_run: bool,
+    /// Whether branches look at the deadline. Once there has been one, they all do.
+    has_deadlines: bool,
+    /// The machine's epoch in which the MPU allowed all the regions that are linked to.
+    links_epoch: u64,
 }
 
 impl Native {
@@ -87,7 +91,25 @@ impl Native {
             last_to_fail: 0,
             failed: BTreeSet::new(),
             has_run: false,
+            has_deadlines: false,
+            links_epoch: 0,
         }
+    }
+
+    /// Has branches look at the deadline from now on, and says whether they did not before.
+    pub fn heed_deadlines(&mut self) -> bool {
+        !std::mem::replace(&mut self.has_deadlines, true)
+    }
+
+    /// Whether the MPU lets all of a segment's region run. Jumps within a region are not checked.
+    fn is_allowed(&self, machine: &Machine, segment: usize) -> bool {
+        let allows = |source: &Range<u64>| machine.mpu_allows(source.clone(), AccessKind::Fetch);
+        if machine.core.mpu_view.is_none() {
+            return true;
+        }
+        let sources = &self.region_of(segment).sources;
+        let hull = sources.iter().cloned().reduce(|all, source| all.start.min(source.start)..all.end.max(source.end));
+        hull.is_some_and(|hull| allows(&hull)) || sources.iter().all(allows)
     }
 
     /// Whether there is host code for the machine's next instruction.
@@ -121,6 +143,7 @@ impl Native {
         let setting = lift::Setting {
             machine,
             flash: self.flash,
+            has_deadlines: self.has_deadlines,
             cautious: &self.cautious,
             entries_until_busy,
             first_segment,
@@ -188,7 +211,7 @@ impl Native {
         }
         if self.regions.is_empty() {
             let (compiler, cautious) = (self.compiler.take(), std::mem::take(&mut self.cautious));
-            *self = Self { compiler, cautious, ..Self::empty(self.flash) };
+            *self = Self { compiler, cautious, has_deadlines: self.has_deadlines, ..Self::empty(self.flash) };
         }
     }
 
@@ -201,7 +224,8 @@ impl Native {
                 Leaving::Unlinked { it_state } => {
                     let start = plan::Position { address: self.frame.operand(), it_state };
                     match self.entries.get(&start.address).filter(|_| it_state == 0) {
-                        Some(&next) => segment = next,
+                        Some(&next) if self.is_allowed(machine, next) => segment = next,
+                        Some(_) => break (start, HandOver::Doubtful),
                         None => break (start, HandOver::Untranslated),
                     }
                     let (entry, index) = self.entry_points[segment];
@@ -221,6 +245,7 @@ impl Native {
                 }
                 Leaving::NearLimit { segment } => break (self.segments[segment].start, HandOver::NearLimit),
                 Leaving::Busy { segment } => break (self.segments[segment].start, HandOver::Busy),
+                Leaving::Due => break (plan::Position::at(self.frame.operand()), HandOver::Due),
             }
         };
         machine.registers.jump(machine.target, start.address, start.it_state);
@@ -240,8 +265,12 @@ impl Engine for Native {
         let Some(&segment) = self.entries.get(&machine.registers.pc) else {
             return Ok(Exit::HandOver(HandOver::Untranslated));
         };
-        if !Frame::can_hold(machine) {
+        if !Frame::can_hold(machine) || !self.is_allowed(machine, segment) {
             return Ok(Exit::HandOver(HandOver::Doubtful));
+        }
+        if machine.core.mpu_view.is_some() && self.links_epoch != machine.access_epoch {
+            self.links_epoch = machine.access_epoch;
+            self.frame.unlink_all();
         }
         self.sites.revalidate(machine, &mut self.frame);
         self.has_run = true;

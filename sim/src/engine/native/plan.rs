@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
-use crate::Arch;
 use crate::engine::history::{History, Threshold};
 use crate::isa::{Branch, Fixed, Float, Function, Instruction, Op, Precision, Rounding, System};
 use crate::machine::{Machine, Price};
+use crate::{AccessKind, Arch};
 
 /// No further code joins a region that has this many instructions. Cranelift's time grows faster than its input.
 const MAX_INSTRUCTIONS: usize = 600;
@@ -66,7 +66,7 @@ pub(super) struct Plan {
 }
 
 /// Whether host code could start in the machine's present state.
-pub(super) fn may_enter(machine: &Machine) -> bool {
+pub(crate) fn may_enter(machine: &Machine) -> bool {
     let registers = &machine.registers;
     let is_runnable =
         machine.target.arch() != Arch::Arm || registers.is_thumb() && registers.it_state(machine.target) == 0;
@@ -105,6 +105,8 @@ pub(super) fn may_translate(machine: &Machine, instruction: &Instruction) -> boo
         && instruction.missing_extension(machine.target).is_none()
         && !instruction.half_sets_stack(machine.target)
         && machine.may_run(instruction)
+        && machine.mpu_allows(instruction.address..instruction.end(), AccessKind::Fetch)
+        && !machine.device_instructions.contains(&instruction.address)
         && !machine.breakpoints.contains(&instruction.address)
 }
 

@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use super::errata;
-use crate::isa::{Instruction, Op, StackMove, Sum, System};
+use crate::isa::{Binary, Instruction, Op, StackMove, Sum};
 use crate::machine::{Machine, Price};
-use crate::{Arch, Counts, Target};
+use crate::{Arch, Counts};
 
 /// Three sets of registers, 32 bits each: those that are multiples of 2, of 4 and of 8.
 pub(super) type Aligned = u128;
@@ -30,8 +30,9 @@ pub(super) struct Analysis {
     /// The registers that stay aligned, if they were.
     pub keeps_aligned: Aligned,
     pub uses_fpu: bool,
-    /// The first instruction that does is in an IT block.
-    pub may_skip_first_float: bool,
+    /// The first instruction that is sure to, being in no IT block.
+    pub first_certain_float: Option<u64>,
+    pub has_atomics: bool,
     /// It uses the FPU, or a system instruction that may switch it.
     pub may_change_floats: bool,
     /// The moves of the stack pointer up to the first that constants do not tell, and how far they go each way.
@@ -40,6 +41,8 @@ pub(super) struct Analysis {
     pub stack_rise: u64,
     /// The first move that they do not tell. The stack pointer must be read again after the block.
     pub first_computed_stack: Option<u64>,
+    /// The same, if it may lead to another stack.
+    pub first_stack_switch: Option<u64>,
     pub instructions: Vec<Instruction>,
     pub prices: Vec<Price>,
     /// The instructions that must be checked as they run.
@@ -63,25 +66,21 @@ impl Analysis {
             if is_erratum {
                 analysis.errata.push(instruction.address);
             }
-            let is_ours = matches!(
-                instruction.op,
-                Op::System(
-                    System::Counter(_)
-                        | System::StackLimit { .. }
-                        | System::Undefined
-                        | System::SendEvent
-                        | System::WaitForInterrupt
-                )
-            );
+            let divides = matches!(instruction.op, Op::Binary { operation: Binary::Divide { .. }, .. });
+            let is_ours =
+                instruction.is_the_machines() || divides && machine.core.system.control.traps_division_by_zero();
             if is_erratum || is_ours || instruction.missing_extension(target).is_some() || !machine.may_run(instruction)
             {
                 analysis.probes.push(instruction.address);
             }
-            analysis.may_skip_first_float |= !analysis.uses_fpu && instruction.uses_fpu() && instruction.it_state != 0;
+            if instruction.uses_fpu() && instruction.it_state == 0 {
+                analysis.first_certain_float.get_or_insert(instruction.address);
+            }
+            analysis.has_atomics |= matches!(instruction.op, Op::Atomic { .. });
             analysis.may_change_floats |= instruction.uses_fpu() || matches!(instruction.op, Op::System(_));
             analysis.uses_fpu |= instruction.uses_fpu();
         }
-        analysis.trace_stack(target);
+        analysis.trace_stack(machine);
         // Unicorn checks Armv6-M's alignment itself.
         if !target.is_armv6m() {
             analysis.trace_alignment(machine);
@@ -112,7 +111,8 @@ impl Analysis {
         }
     }
 
-    fn trace_stack(&mut self, target: Target) {
+    fn trace_stack(&mut self, machine: &Machine) {
+        let target = machine.target;
         let (mut offset, mut is_half_set) = (0, false);
         for instruction in &self.instructions {
             let step = instruction.stack_move(target);
@@ -126,6 +126,7 @@ impl Analysis {
                 }
                 (Some(step), None) => {
                     self.first_computed_stack = Some(instruction.address);
+                    self.first_stack_switch = machine.may_switch_stacks(instruction).then_some(instruction.address);
                     if matches!(step, StackMove::By(..0)) {
                         self.probes.push(instruction.address);
                     }

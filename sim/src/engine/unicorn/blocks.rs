@@ -7,7 +7,7 @@ use super::analysis::Analysis;
 use crate::Counts;
 use crate::engine::history::{History, block_cost};
 use crate::isa::{Branch, Instruction};
-use crate::machine::Profile;
+use crate::machine::{CoreState, Profile};
 
 const SLOTS: usize = 1 << 12;
 /// The index of an empty block that stands for "none", so that the hot path needs no test for it.
@@ -42,6 +42,7 @@ pub(super) struct Block {
     pub probed_in: Option<u64>,
     /// What its last instruction adds if that branches.
     taken_cycles: u64,
+    notices_events: bool,
     /// Since the profile was last handed in.
     runs: u64,
     taken: u64,
@@ -111,6 +112,7 @@ impl Blocks {
             ends_in_it_block: analysis.instructions.last().is_some_and(|last| last.next_it_state() != 0),
             patience,
             taken_cycles: analysis.prices.last().map_or(0, |price| price.if_taken.into()),
+            notices_events: analysis.instructions.last().is_some_and(Instruction::notices_events),
             branches_indirectly: matches!(last_branch, Some(Branch::Register | Branch::Loaded | Branch::Table)),
             abandoned: vec![0; analysis.instructions.len()],
             analysis,
@@ -143,18 +145,19 @@ impl Blocks {
         &block.analysis
     }
 
-    /// Ends the running block, now that the next address is known, and gives the cycles of its branch if it took one.
+    /// Ends the running block, now that the next address is known, and adds the cycles of its branch if it took one.
     #[inline(always)]
-    pub fn finish(&mut self, next: u64) -> u64 {
+    pub fn finish(&mut self, next: u64, core: &mut CoreState) {
         let block = &mut self.all[std::mem::replace(&mut self.running, NONE)];
         if block.key.end == next {
-            return 0;
+            return;
         }
         block.taken = block.taken.wrapping_add(1);
         if block.branches_indirectly && block.targets.len() < TARGETS && !block.targets.contains(&next) {
             block.targets.push(next);
         }
-        block.taken_cycles
+        core.counts.cycles += block.taken_cycles;
+        core.needs_attention |= block.notices_events && core.counts.cycles >= core.deadline;
     }
 
     pub fn leave(&mut self) {

@@ -11,6 +11,9 @@ use unicorn_engine::unicorn_const as uc;
 use unicorn_engine::unicorn_const::{MemType, Prot};
 
 use super::cpu::Cpu;
+use super::tlb::spare_fill;
+use crate::board::Alias;
+use crate::machine::resolve;
 use crate::{Access, AccessKind};
 
 /// The window is I/O memory with no permissions. A page sent to one of its slots reports every access with its exact
@@ -48,6 +51,7 @@ pub(super) struct Shared {
     /// Points to a `&mut dyn Hooks` during a run, and is null otherwise.
     pub hooks: *mut c_void,
     window: u64,
+    aliases: Vec<Alias>,
     /// The page in each slot of the window.
     slots: Vec<u64>,
     /// A panic in a hook must not unwind through C. It waits here until the engine has stopped.
@@ -55,8 +59,8 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(cpu: Cpu, window: u64) -> Self {
-        Self { cpu, hooks: null_mut(), window, slots: Vec::new(), panic: None }
+    pub fn new(cpu: Cpu, window: u64, aliases: &[Alias]) -> Self {
+        Self { cpu, hooks: null_mut(), window, aliases: aliases.into(), slots: Vec::new(), panic: None }
     }
 
     /// The physical address that stands for a checked page.
@@ -120,8 +124,14 @@ pub(super) extern "C" fn on_fill(
     entry: &mut uc::TlbEntry,
     data: *mut c_void,
 ) -> bool {
+    if let Some(perms) = spare_fill() {
+        *entry = uc::TlbEntry { paddr: page, perms };
+        return true;
+    }
+    // SAFETY: as in `guarded`.
+    let paddr = resolve(unsafe { &(*data.cast::<Shared>()).aliases }, page);
     // Between runs, Unicorn looks pages up only to drop their translations, and does so as if to run them.
-    *entry = uc::TlbEntry { paddr: page, perms: Prot::EXEC };
+    *entry = uc::TlbEntry { paddr, perms: Prot::EXEC };
     guarded(data, |shared, hooks| {
         let kind = access_kind(kind);
         if kind != AccessKind::Fetch {
@@ -138,6 +148,7 @@ pub(super) extern "C" fn on_fill(
             }
             Route::Refused => return false,
         }
+        shared.cpu.fills.note(page);
         true
     })
     .unwrap_or(kind == MemType::FETCH)

@@ -7,17 +7,21 @@ use super::cpu::Cpu;
 use super::errata;
 use super::hooks::{Reason, Running, StackUndo};
 use crate::engine::{Exit, HandOver};
-use crate::isa::{Instruction, Op, StackMove, System};
-use crate::{Access, AccessKind, Arch, CpuFault, FaultKind, Stop};
+use crate::fault::Cause;
+use crate::isa::{Binary, Instruction, Op, StackMove};
+use crate::{Access, AccessKind, Arch, CpuFault, FaultKind, Fpu, Stop};
 
 impl Hooks for Running<'_> {
     fn block(&mut self, cpu: &Cpu, address: u64, bytes: u32) {
         if self.tracker.halt.is_some() {
             return cpu.stop();
         }
-        self.machine.core.counts.cycles += self.tracker.blocks.finish(address);
+        self.tracker.blocks.finish(address, &mut self.machine.core);
         if let Some(range) = self.tracker.changed_code.take() {
             return self.halt_between_blocks(cpu, Reason::Exit(Exit::CodeChanged(range)));
+        }
+        if self.machine.core.needs_attention {
+            return self.halt_between_blocks(cpu, Reason::Exit(Exit::Attention));
         }
         let it_state = if self.tracker.blocks.may_be_in_it_block { cpu.it_state() } else { 0 };
         let key = Key { address, end: address.saturating_add(bytes.into()), it_state };
@@ -48,9 +52,9 @@ impl Hooks for Running<'_> {
         if self.tracker.halt.is_some() { 0 } else { self.checked_load(cpu, address, bytes) }
     }
 
-    fn store(&mut self, cpu: &Cpu, address: u64, bytes: usize, value: u64) {
+    fn store(&mut self, _: &Cpu, address: u64, bytes: usize, value: u64) {
         if self.tracker.halt.is_none() {
-            self.checked_store(cpu, address, bytes, value);
+            self.checked_store(address, bytes, value);
         }
     }
 }
@@ -75,14 +79,14 @@ impl Running<'_> {
     #[inline(always)]
     fn start_block(&mut self, cpu: &Cpu, index: usize, address: u64) -> Result<(), Box<Reason>> {
         let (run, done) = (&self.machine.run, self.machine.core.counts.instructions);
-        if run.is_one_step && done > run.began_at {
+        if run.is_one_step && (done > run.began_at || run.has_moved) {
             return exit(Exit::Stop(Stop::Breakpoint));
         }
         if self.tracker.blocks.get(index).analysis.room_needed > self.machine.room() {
             return exit(Exit::Stop(Stop::Limit));
         }
         if self.tracker.stack_is_unread
-            && let Some(fault) = self.read_stack(cpu, address)
+            && let Some(fault) = self.read_stack(cpu, address, u64::MAX)
         {
             return exit(Exit::Stop(Stop::Fault(fault)));
         }
@@ -106,12 +110,14 @@ impl Running<'_> {
 
         let (analysis, core) = (self.tracker.blocks.start(index), &mut self.machine.core);
         core.counts += analysis.counts;
-        self.tracker.stack_undo = stack_pointer.map(|pointer| StackUndo { pointer, extent: core.stack.extent });
+        self.tracker.stack_undo = stack_pointer.map(|pointer| StackUndo { pointer, extent: core.stack.extent() });
         if let Some(pointer) = stack_pointer {
             core.stack.record(pointer - analysis.stack_drop);
             core.stack.record(pointer + analysis.stack_rise);
         }
         self.tracker.stack_is_unread = analysis.first_computed_stack.is_some();
+        self.tracker.stack_switch = analysis.first_stack_switch;
+        self.tracker.may_hold_exclusive |= analysis.has_atomics;
         self.tracker.may_have_changed_floats |= analysis.may_change_floats;
         self.tracker.aligned &= analysis.keeps_aligned;
         self.tracker.keeps_next_block = false;
@@ -132,15 +138,27 @@ impl Running<'_> {
             ends.iter()
                 .all(|end| end.is_some_and(|end| end <= target.word_mask() && machine.core.stack.allows(target, end)))
         });
-        let fpu_is_off = analysis.uses_fpu && target.arch() == Arch::Arm && !machine.core.system.fpu_is_enabled();
-        let checks_floats = fpu_is_off || (analysis.may_skip_first_float && !cpu.has_float_context());
+        let checks_floats = analysis.uses_fpu && target.arch() == Arch::Arm && !machine.arm_fpu_is_ready();
+        let last_checked_float = analysis.first_certain_float.unwrap_or(u64::MAX);
+        // Unicorn would fail an exclusive store without a look at its address.
+        let checks_atomics = analysis.has_atomics && machine.core.exclusive.is_some();
+        let is_forbidden = machine.core.mpu_view.is_some() && !machine.mpu_allows(block.range(), AccessKind::Fetch);
         let has_breakpoint =
             !machine.breakpoints.is_empty() && machine.breakpoints.range(block.range()).next().is_some();
-        if is_misaligned || !stack_fits || checks_floats || machine.run.is_one_step || has_breakpoint {
+        if is_misaligned
+            || !stack_fits
+            || checks_floats
+            || checks_atomics
+            || is_forbidden
+            || machine.run.is_one_step
+            || has_breakpoint
+        {
             block.add_probes(|instruction| {
                 (is_misaligned && instruction.op.operand().is_some_and(|operand| operand.unit > 1))
                     || (!stack_fits && instruction.stack_move(target).is_some())
-                    || (checks_floats && instruction.uses_fpu())
+                    || (checks_floats && instruction.uses_fpu() && instruction.address <= last_checked_float)
+                    || (checks_atomics && matches!(instruction.op, Op::Atomic { .. }))
+                    || !machine.mpu_allows(instruction.address..instruction.end(), AccessKind::Fetch)
                     || machine.run.is_one_step
                     || machine.breakpoints.contains(&instruction.address)
             });
@@ -165,17 +183,24 @@ impl Running<'_> {
         needed & !*aligned == 0
     }
 
-    /// Records the stack pointer as it is now, or gives the fault at `pc` if it cannot be that.
-    pub fn read_stack(&mut self, cpu: &Cpu, pc: u64) -> Option<CpuFault> {
+    /// Records the stack pointer as it is now, or gives the fault at `pc` if it cannot be that. The running block's
+    /// instructions before `done` have run.
+    fn read_stack(&mut self, cpu: &Cpu, pc: u64, done: u64) -> Option<CpuFault> {
+        self.follow_stack_switch(cpu, done);
         let (target, stack) = (self.machine.target, &mut self.machine.core.stack);
         let pointer = cpu.general(target.stack_pointer());
         self.tracker.stack_is_unread = false;
-        stack.is_on_process_stack = cpu.is_on_process_stack();
         let fault = stack.fault(target, pc, pointer);
         if fault.is_none() {
             stack.record(pointer);
         }
         fault
+    }
+
+    pub fn follow_stack_switch(&mut self, cpu: &Cpu, done: u64) {
+        if self.tracker.stack_switch.take_if(|address| *address < done).is_some() {
+            self.machine.note_replaced_stack(cpu.general(self.machine.target.stack_pointer()));
+        }
     }
 
     /// Every check of one instruction that is about to run.
@@ -187,44 +212,42 @@ impl Running<'_> {
         if let Some(fault) = self.instruction_fault(cpu, instruction) {
             return Some(Reason::fault(fault));
         }
-        // The first float instruction that runs makes the FPU's context. Unicorn gives that job to the first in a
-        // block, even if it is skipped, and links the block to the next as if that always went one way.
-        if self.tracker.blocks.running_analysis().may_skip_first_float
-            && instruction.uses_fpu()
-            && !cpu.has_float_context()
+        if instruction.uses_fpu() && self.machine.target.arch() == Arch::Arm && !self.machine.arm_fpu_is_ready() {
+            Some(Reason::Exit(Exit::PrepareFloats))
+        } else if instruction.is_the_machines()
+            || self.machine.reaches_device(instruction, |number| cpu.general(number))
         {
-            if self.tracker.blocks.before(pc).is_some() {
-                return Some(Reason::NeedsNewBlock);
-            }
-            self.tracker.note_changed_code(pc..instruction.end());
-        }
-        match instruction.op {
-            Op::System(System::SendEvent) => {
-                self.machine.core.system.event = true;
-                self.machine.has_sent_event = true;
-                None
-            }
-            Op::System(
-                System::Counter(_) | System::StackLimit { .. } | System::WaitForInterrupt | System::Undefined,
-            ) => Some(Reason::Exit(Exit::Emulate(*instruction))),
-            _ if self.tracker.blocks.running_analysis().errata.contains(&pc) => {
-                errata::correction(&instruction.op, cpu).map(|writes| Reason::Correct(*instruction, writes))
-            }
-            _ => None,
+            Some(Reason::Exit(Exit::Emulate(*instruction)))
+        } else if self.tracker.blocks.running_analysis().errata.contains(&pc) {
+            errata::correction(&instruction.op, cpu).map(|writes| Reason::Correct(*instruction, writes))
+        } else {
+            None
         }
     }
 
     pub fn instruction_fault(&mut self, cpu: &Cpu, instruction: &Instruction) -> Option<CpuFault> {
         let (pc, target) = (instruction.address, self.machine.target);
-        let illegal = |message: String| Some(CpuFault::new(FaultKind::IllegalInstruction, pc, message));
-        if !self.machine.may_run(instruction) {
+        let control = &self.machine.core.system.control;
+        if !self.machine.may_run(instruction) || !self.machine.mpu_allows(pc..instruction.end(), AccessKind::Fetch) {
             return Some(self.machine.refusal(pc, Access { kind: AccessKind::Fetch, address: pc, bytes: 2 }));
         }
         if let Some(extension) = instruction.missing_extension(target) {
-            return illegal(format!("this instruction needs {}, which a {target} lacks", extension.name()));
+            let cause =
+                if target.fpu == Fpu::None && extension.uses_fpu() { Cause::NoCoprocessor } else { Cause::Undefined };
+            let message = format!("this instruction needs {}, which a {target} lacks", extension.name());
+            return Some(CpuFault::illegal(cause, pc, message));
         }
-        if instruction.uses_fpu() && target.arch() == Arch::Arm && !self.machine.core.system.fpu_is_enabled() {
-            return illegal("the FPU is off; start-up code must first enable CP10 and CP11 in CPACR".into());
+        if instruction.uses_fpu() && target.arch() == Arch::Arm && !control.fpu_is_enabled(self.machine.is_privileged())
+        {
+            let message = "the FPU is off; start-up code must first enable CP10 and CP11 in CPACR";
+            return Some(CpuFault::illegal(Cause::NoCoprocessor, pc, message));
+        }
+        if let Op::Binary { operation: Binary::Divide { .. }, second, .. } = instruction.op
+            && control.traps_division_by_zero()
+            && cpu.general(second) == 0
+        {
+            let message = "a division by zero, which the program has set CCR to trap";
+            return Some(CpuFault::new(FaultKind::UndefinedBehavior, pc, message).caused_by(Cause::DivisionByZero));
         }
         if let Some(operand) = instruction.op.operand() {
             let address = operand.reaches(target, |register| cpu.general(register));
@@ -233,7 +256,9 @@ impl Running<'_> {
                 let kind = if operand.is_load { AccessKind::Read } else { AccessKind::Write };
                 let access = Access { kind, address, bytes: operand.bytes() };
                 let why = format!("which this instruction needs to be a multiple of {alignment} on this core");
-                return Some(CpuFault::of_access(FaultKind::UnalignedAccess, pc, access, &why));
+                return Some(
+                    CpuFault::of_access(FaultKind::UnalignedAccess, pc, access, &why).caused_by(Cause::Unaligned),
+                );
             }
         }
         self.stack_fault(cpu, instruction)
@@ -246,9 +271,9 @@ impl Running<'_> {
         let is_half_set = self.tracker.blocks.before(pc).is_some_and(|previous| previous.half_sets_stack(target));
         // Start-up code replaces a stack pointer that meant nothing.
         let is_meaningful =
-            !is_half_set && (matches!(step, StackMove::By(_)) || self.machine.core.stack.extent.is_some());
+            !is_half_set && (matches!(step, StackMove::By(_)) || self.machine.core.stack.extent().is_some());
         if is_meaningful {
-            if let Some(fault) = self.read_stack(cpu, pc) {
+            if let Some(fault) = self.read_stack(cpu, pc, pc) {
                 return Some(fault);
             }
             if let StackMove::By(bytes @ ..0) = step {
@@ -259,6 +284,9 @@ impl Running<'_> {
             }
         }
         self.tracker.stack_is_unread = true;
+        if self.machine.may_switch_stacks(instruction) {
+            self.tracker.stack_switch = Some(pc);
+        }
         None
     }
 }

@@ -8,6 +8,7 @@ use std::ptr::{NonNull, null_mut};
 use unicorn_engine::unicorn_const as uc;
 use unicorn_engine::unicorn_const::{ControlType, RegisterARM, RegisterRISCV};
 
+use super::tlb::Fills;
 use crate::machine::Registers;
 use crate::{Arch, Fpu, Register, Target};
 
@@ -16,15 +17,11 @@ pub(super) fn writing(control: ControlType, arguments: u32) -> ControlType {
     ControlType(control.0 | arguments << 26 | 1 << 30)
 }
 
-/// `CONTROL.SPSEL`.
-pub(super) fn selects_process_stack(control: u64) -> bool {
-    control & 2 != 0
-}
-
 /// The core's registers, as hooks and the engine may use them.
 pub(super) struct Cpu {
     pub handle: *mut uc::uc_engine,
     pub target: Target,
+    pub fills: Fills,
 }
 
 /// Every register of a core at one moment.
@@ -61,6 +58,7 @@ impl Cpu {
             (Arch::RiscV, Register::Pc) => RegisterRISCV::PC as c_int,
             (Arch::RiscV, Register::Status) => RegisterRISCV::MSTATUS as c_int,
             (Arch::RiscV, Register::FloatStatus) => RegisterRISCV::FCSR as c_int,
+            (_, Register::Special(_) | Register::Csr(_)) => unreachable!("the machine holds these"),
         }
     }
 
@@ -107,8 +105,8 @@ impl Cpu {
             registers.general[usize::from(number)] = self.general(number);
         }
         registers.pc = self.pc();
-        registers.status = self.read(Register::Status);
-        registers.control = self.control();
+        let own = Registers::engines_status_bits(self.target);
+        registers.status = registers.status & !own | self.read(Register::Status) & own;
     }
 
     /// This comes after [`Self::read_integers`].
@@ -118,8 +116,9 @@ impl Cpu {
             registers.set_double(self.target, number, self.read_id(first + number as c_int));
         }
         // While RISC-V's FPU is off, Unicorn gives an arbitrary value.
-        let has_float_status = count > 0 && (self.is_arm() || !registers.riscv_fpu_is_off());
-        registers.float_status = if has_float_status { self.read(Register::FloatStatus) } else { 0 };
+        if count > 0 && (self.is_arm() || !registers.riscv_fpu_is_off()) {
+            registers.float_status = self.read(Register::FloatStatus);
+        }
     }
 
     /// Writes the registers that differ from `old`, which Unicorn holds. Not for hooks.
@@ -137,25 +136,27 @@ impl Cpu {
         if new.pc != old.pc {
             self.write_id(self.id(Register::Pc), new.pc | u64::from(self.is_arm() && old.is_thumb()));
         }
-        if new.status != old.status {
-            let id = if self.is_arm() { RegisterARM::XPSR_NZCVQG as c_int } else { self.id(Register::Status) };
-            self.write_id(id, new.status);
+        let has_new_float_status = new.float_status != old.float_status;
+        // RISC-V's can be written only while the FPU is on, and that changes the status.
+        let disturbs_status = has_new_float_status && !self.is_arm();
+        if disturbs_status {
+            self.write_id(self.id(Register::Status), Registers::RISC_V_FPU_ON);
         }
-        if new.float_status != old.float_status {
+        if has_new_float_status {
             self.write_id(self.id(Register::FloatStatus), new.float_status);
         }
+        let own = Registers::engines_status_bits(self.target);
+        if disturbs_status || (new.status ^ old.status) & own != 0 {
+            let id = if self.is_arm() { RegisterARM::XPSR_NZCVQG as c_int } else { self.id(Register::Status) };
+            self.write_id(id, new.status & own);
+        }
     }
 
-    fn control(&self) -> u64 {
-        if self.is_arm() { self.read_id(RegisterARM::CONTROL as c_int) } else { 0 }
-    }
-
-    pub fn has_float_context(&self) -> bool {
-        Registers::has_float_context(self.target, self.control())
-    }
-
-    pub fn is_on_process_stack(&self) -> bool {
-        selects_process_stack(self.control())
+    /// Sets `CONTROL.FPCA` and `SFPA` for good, so that Unicorn never starts a float context. The machine does that.
+    pub fn claim_float_context(&self) {
+        if self.is_arm() {
+            self.write_id(RegisterARM::CONTROL as c_int, 3 << 2);
+        }
     }
 
     /// False after a jump to an even address, which M-profile cores cannot run.
@@ -192,6 +193,7 @@ impl Cpu {
 
     /// Forgets the route of every page.
     pub fn flush_tlb(&self) {
+        self.fills.make_up(self.handle);
         // SAFETY: the handle is live, and this control takes no arguments.
         unsafe { uc::uc_ctl(self.handle, writing(ControlType::TLB_FLUSH, 0)) };
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::binding::{Binding, Hooks, Route};
 use super::cpu::Cpu;
-use crate::isa::{Instruction, Op, System, disassemble};
+use crate::isa::{Instruction, Op, disassemble};
 use crate::machine::{Memory, Registers};
 use crate::support::Random;
 use crate::{Access, AccessKind, Arch, Board, Register, Target};
@@ -118,7 +118,7 @@ fn check(
 
 fn agrees_with_the_engine(board: &str) {
     let target = Board::named(board).unwrap().target();
-    let mut memory = Memory::new([CODE].into_iter()).unwrap();
+    let mut memory = Memory::new([CODE].into_iter(), &[]).unwrap();
     let mut engine = Binding::open(target, &memory, WINDOW).unwrap();
     // At an address that is not a multiple of 4, literals show whether the program counter is rounded down.
     let start = CODE.start + 0x802;
@@ -133,13 +133,7 @@ fn agrees_with_the_engine(board: &str) {
     for _ in 0..ENCODINGS {
         let code = encoding(target, &mut random);
         let instruction = Instruction::decode(target, start, &code, 0);
-        let is_left_to_unicorn = match instruction.op {
-            Op::System(system) => matches!(
-                system,
-                System::Barrier | System::InstructionBarrier | System::SpecialRegister { .. } | System::Other { .. }
-            ),
-            _ => true,
-        };
+        let is_left_to_unicorn = !instruction.is_the_machines() && !instruction.is_trap();
         if !is_left_to_unicorn || instruction.missing_extension(target).is_some() {
             continue;
         }

@@ -17,8 +17,6 @@ pub(super) enum Reason {
     Exit(Exit),
     /// The next block needs probes at these addresses first.
     NeedsProbes(Vec<u64>),
-    /// The next instruction must start a block.
-    NeedsNewBlock,
     /// Unicorn would get this instruction wrong. These are its right results.
     Correct(Instruction, Vec<(Register, u64)>),
 }
@@ -47,7 +45,11 @@ pub(super) struct Tracker {
     pub aligned: Aligned,
     /// The stack pointer has a value that has not been checked and recorded.
     pub stack_is_unread: bool,
+    /// The instruction that gave it that value, or is about to, if that may be on another stack.
+    pub stack_switch: Option<u64>,
     pub stack_undo: Option<StackUndo>,
+    /// Unicorn may be in the middle of an exclusive access.
+    pub may_hold_exclusive: bool,
     /// Since the FPU's registers were last read, which is slow.
     pub may_have_changed_floats: bool,
     /// The aligned doublewords that hold the checked access which was last allowed.
@@ -66,7 +68,9 @@ impl Tracker {
             keeps_next_block: false,
             aligned: 0,
             stack_is_unread: false,
+            stack_switch: None,
             stack_undo: None,
+            may_hold_exclusive: false,
             may_have_changed_floats: true,
             allowed: 0..0,
             changed_code: None,
@@ -117,7 +121,7 @@ impl Running<'_> {
         if let Some(undo) = self.tracker.stack_undo.take()
             && analysis.stack_steps.last().is_some_and(|step| step.address >= pc)
         {
-            self.machine.core.stack.extent = undo.extent;
+            self.machine.core.stack.set_extent(undo.extent);
             for step in analysis.stack_steps.iter().take_while(|step| step.address < pc) {
                 self.machine.core.stack.record(undo.pointer);
                 self.machine.core.stack.record(undo.pointer.wrapping_add_signed(step.offset));
@@ -126,16 +130,17 @@ impl Running<'_> {
         if analysis.first_computed_stack.is_some_and(|address| address >= pc) {
             self.tracker.stack_is_unread = false;
         }
+        self.tracker.stack_switch.take_if(|address| *address >= pc);
         self.machine.core.counts = self.machine.core.counts - self.tracker.blocks.abandon_at(pc);
     }
 
     /// The counts before an instruction of the running block.
-    pub fn counts_before(&self, pc: u64) -> Counts {
+    fn counts_before(&self, pc: u64) -> Counts {
         self.machine.core.counts - self.tracker.blocks.remaining_from(pc)
     }
 
     /// Whether the instruction at `pc` is the first of this run, which no breakpoint or watchpoint stops.
     pub fn is_first_of_run(&self, pc: u64) -> bool {
-        self.counts_before(pc).instructions == self.machine.run.began_at
+        self.counts_before(pc).instructions == self.machine.run.began_at && !self.machine.run.has_moved
     }
 }

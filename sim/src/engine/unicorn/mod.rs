@@ -17,6 +17,7 @@ mod errata;
 mod hooks;
 mod probes;
 mod routing;
+mod tlb;
 
 use std::ops::Range;
 
@@ -25,12 +26,13 @@ pub(crate) use self::callbacks::WINDOW_BYTES;
 use self::cpu::Context;
 use self::hooks::{Halt, Reason, Running, Tracker};
 use super::history::{History, Threshold};
-use super::{Engine, Exit, FIRST_SPECIAL_TARGET};
-use crate::isa::{Instruction, Op, System};
+use super::{Engine, Exit};
+use crate::fault::Cause;
+use crate::isa::{FIRST_SPECIAL_TARGET, Instruction, Op, System};
 use crate::machine::{Machine, Profile, Registers};
-use crate::{Arch, CpuFault, DeviceError, FaultKind, Stop};
+use crate::{Access, AccessKind, Arch, CpuFault, DeviceError, Stop};
 
-/// All of a core's registers, with those that only Unicorn holds: the banked stack pointers, masks and most CSRs.
+/// All of a core's registers, with Unicorn's record of an exclusive access.
 pub(crate) struct SavedCore {
     context: Context,
     /// What `context` holds of `registers`. The host may have changed those since.
@@ -46,6 +48,8 @@ pub(crate) struct Unicorn {
     held: Registers,
     /// The machine's epoch that the TLB is right for.
     access_epoch: u64,
+    /// A core out of reset, and what it holds.
+    blank: (Context, Registers),
 }
 
 impl Unicorn {
@@ -53,9 +57,11 @@ impl Unicorn {
     pub(super) fn open(machine: &mut Machine, window: u64, threshold: Threshold) -> Result<Self, DeviceError> {
         let binding = Binding::open(machine.target, &machine.memory, window)?;
         binding.cpu().jump(0, 0);
+        let blank = (binding.cpu().save(), Registers::default());
         let mut unicorn =
-            Self { binding, tracker: Tracker::new(threshold), held: Registers::default(), access_epoch: 0 };
+            Self { binding, tracker: Tracker::new(threshold), held: Registers::default(), access_epoch: 0, blank };
         unicorn.copy_out(machine);
+        unicorn.blank.1.clone_from(&unicorn.held);
         Ok(unicorn)
     }
 
@@ -92,6 +98,20 @@ impl Unicorn {
         self.held.clone_from(&saved.held);
         machine.registers.clone_from(&saved.registers);
         self.tracker.stack_is_unread = saved.stack_is_unread;
+        self.tracker.may_hold_exclusive = true;
+    }
+
+    /// Ends any exclusive access. Unicorn has no call for that, so it gets a blank core, and then the registers again.
+    pub(super) fn clear_exclusive(&mut self) {
+        if std::mem::take(&mut self.tracker.may_hold_exclusive) {
+            self.binding.cpu().restore(&self.blank.0);
+            self.held.clone_from(&self.blank.1);
+        }
+    }
+
+    /// Whether the stack pointer has a value that it has yet to check.
+    pub(super) fn owes_stack_check(&self) -> bool {
+        self.tracker.stack_is_unread
     }
 
     pub(super) fn history(&self) -> &dyn History {
@@ -155,10 +175,14 @@ impl Unicorn {
             return Err(DeviceError::Engine { action: "run", cause });
         };
         let mut running = Running { tracker: &mut self.tracker, machine };
-        if target.arch() == Arch::Arm && !cpu.is_thumb() && cpu.pc() < FIRST_SPECIAL_TARGET {
+        // A core with TrustZone takes a jump to one of the highest addresses for its own business.
+        if target.arch() == Arch::Arm && cpu.pc() >= FIRST_SPECIAL_TARGET && last.branch.is_some() {
+            return Ok(running.refuse_jump(cpu.pc(), Access { kind: AccessKind::Fetch, address: cpu.pc(), bytes: 2 }));
+        }
+        if target.arch() == Arch::Arm && !cpu.is_thumb() {
             running.take_back_from(first.address);
             let message = "a jump to an even address left Thumb state; a function pointer must have bit 0 set";
-            return Ok(Reason::fault(CpuFault::new(FaultKind::IllegalInstruction, first.address, message)));
+            return Ok(Reason::fault(CpuFault::illegal(Cause::InvalidState, first.address, message)));
         }
         // Only Armv6-M's alignment faults come in mid-block. After any other, Unicorn's program counter may be off.
         let in_mid_block = if target.is_armv6m() { running.tracker.blocks.find(cpu.pc()) } else { None };
@@ -173,7 +197,6 @@ impl Unicorn {
 /// Both ends of a run record the stack pointer: the host may have set it, and a halt may come before it is read.
 fn record_stack_pointer(machine: &mut Machine) {
     let pointer = machine.registers.general[usize::from(machine.target.stack_pointer())];
-    machine.core.stack.is_on_process_stack = cpu::selects_process_stack(machine.registers.control);
     machine.core.stack.record_if_meaningful(machine.target, pointer);
 }
 
@@ -190,7 +213,6 @@ impl Engine for Unicorn {
                         break Err(error);
                     }
                 }
-                Ok(Reason::NeedsNewBlock) => {}
                 Ok(Reason::Correct(instruction, writes)) => {
                     self.copy_out(machine);
                     for (register, value) in writes {
@@ -203,6 +225,13 @@ impl Engine for Unicorn {
             }
         };
         self.copy_out(machine);
+        if self.tracker.stack_switch.take().is_some() {
+            machine.note_replaced_stack(machine.general(machine.target.stack_pointer()));
+        }
+        // Such a jump leaves the same state whichever engine made it.
+        if machine.target.arch() == Arch::Arm && machine.registers.pc >= FIRST_SPECIAL_TARGET {
+            machine.registers.set_thumb(true);
+        }
         record_stack_pointer(machine);
         exit
     }

@@ -10,7 +10,7 @@ use crate::engine::Exit;
 use crate::engine::history::CHECKED_ACCESS;
 use crate::isa::{Moved, Op, Transfer};
 use crate::machine::overlap;
-use crate::{Access, AccessKind, CpuFault, FaultKind, Stop};
+use crate::{Access, AccessKind, CpuFault, Stop};
 
 /// The widest single access, and so how far one can reach into the next page.
 const WIDEST: u64 = 8;
@@ -24,13 +24,15 @@ impl Running<'_> {
         let machine = &mut *self.machine;
         let (permissions, next) = (&machine.permissions, machine.page_of(page.end));
         let reach = page.start..page.end.saturating_add(WIDEST);
+        let first = machine.page_of(machine.memory.resolve(address));
         let waits =
-            machine.board.memory().iter().any(|region| region.wait_states > 0 && overlap(&region.range(), &page));
+            machine.board.memory().iter().any(|region| region.wait_states > 0 && overlap(&region.range(), &first));
         // Unicorn does not report a load that crosses in from a direct page. So this page is checked too, unless
         // every such load is right or every one is wrong.
         let read = is_private
             && !waits
-            && !machine.watchpoints.iter().any(|(range, _)| overlap(range, &reach))
+            && !machine.watched().any(|range| overlap(range, &reach))
+            && machine.mpu_allows(reach.clone(), AccessKind::Read)
             && (permissions.allow_all(reach, AccessKind::Read)
                 || permissions.allow_all(page.clone(), AccessKind::Read)
                     && !permissions.allow_any(next, AccessKind::Read));
@@ -38,6 +40,7 @@ impl Running<'_> {
         let write = read
             && may_write
             && permissions.allow_all(page.clone(), AccessKind::Write)
+            && machine.mpu_allows(page.clone(), AccessKind::Write)
             && !machine.translated.overlaps(&page);
         match kind {
             AccessKind::Fetch if execute => Route::Direct { read, write: false, execute },
@@ -45,9 +48,8 @@ impl Running<'_> {
                 // The block before has ended, unless this is its last instruction reaching into a new page.
                 let pc = cpu.pc();
                 let access = Access { kind, address: if page.contains(&pc) { pc } else { page.start }, bytes: 2 };
-                machine.core.counts.cycles += self.tracker.blocks.finish(pc);
-                let fault = machine.refusal(pc, access);
-                self.halt_between_blocks(cpu, Reason::fault(fault));
+                let reason = self.refuse_jump(pc, access);
+                self.halt_between_blocks(cpu, reason);
                 Route::Refused
             }
             _ if write => {
@@ -56,6 +58,18 @@ impl Running<'_> {
             }
             AccessKind::Read if read => Route::Direct { read, write, execute },
             _ => Route::Checked,
+        }
+    }
+
+    /// Ends the running block at a jump to where there is no code. That may be a handler's return.
+    pub fn refuse_jump(&mut self, pc: u64, access: Access) -> Reason {
+        let machine = &mut *self.machine;
+        self.tracker.blocks.finish(pc, &mut machine.core);
+        machine.core.needs_attention |= machine.returns_from_exception_at(pc);
+        if machine.core.needs_attention {
+            Reason::Exit(Exit::Attention)
+        } else {
+            Reason::fault(machine.refusal(pc, access))
         }
     }
 
@@ -78,7 +92,11 @@ impl Running<'_> {
     pub fn check_access(&mut self, cpu: &Cpu, access: Access) -> bool {
         self.tracker.blocks.spend(CHECKED_ACCESS);
         if !self.machine.allows(|| cpu.pc(), access) {
-            self.refuse(cpu, access);
+            let running = self.tracker.blocks.find(cpu.pc());
+            match running.filter(|own| self.machine.reaches_device(own, |register| cpu.general(register))) {
+                Some(instruction) => self.halt_at(cpu, instruction.address, Reason::Exit(Exit::Emulate(instruction))),
+                None => self.refuse(cpu, access),
+            }
             return false;
         }
         if !self.machine.watchpoints.is_empty()
@@ -138,18 +156,15 @@ impl Running<'_> {
 
     /// A stack pointer that has gone astray explains a refused access better than the access does.
     fn refuse(&mut self, cpu: &Cpu, access: Access) {
+        self.follow_stack_switch(cpu, cpu.pc());
         let (pc, target, stack) = (cpu.pc(), self.machine.target, &self.machine.core.stack);
         let overflow =
-            if stack.floor > 0 { stack.fault(target, pc, cpu.general(target.stack_pointer())) } else { None };
+            if stack.floor() > 0 { stack.fault(target, pc, cpu.general(target.stack_pointer())) } else { None };
         let fault = overflow.unwrap_or_else(|| self.machine.refusal(pc, access));
         self.halt_at(cpu, pc, Reason::fault(fault));
     }
 
     pub fn checked_load(&mut self, cpu: &Cpu, address: u64, bytes: usize) -> u64 {
-        if self.machine.is_system_register(address) {
-            let now = self.counts_before(cpu.pc()).cycles;
-            return self.machine.core.system.read(self.machine.target, address, now).into();
-        }
         let range = address..address.saturating_add(bytes as u64);
         let mut value = [0; 8];
         // Bytes that do not exist have no permission, and are dealt with below.
@@ -170,19 +185,14 @@ impl Running<'_> {
         u64::from_le_bytes(value)
     }
 
-    pub fn checked_store(&mut self, cpu: &Cpu, address: u64, bytes: usize, value: u64) {
-        if self.machine.is_system_register(address) {
-            let pc = cpu.pc();
-            let now = self.counts_before(pc).cycles;
-            if let Err(why) = self.machine.core.system.write(self.machine.target, address, value as u32, now) {
-                let access = Access { kind: AccessKind::Write, address, bytes: bytes as u64 };
-                self.halt_at(cpu, pc, Reason::fault(CpuFault::of_access(FaultKind::UnmappedAccess, pc, access, why)));
-            }
-            return;
-        }
+    pub fn checked_store(&mut self, address: u64, bytes: usize, value: u64) {
         // Permissions are given only to memory that exists.
         let _ = self.machine.memory.write(address, &value.to_le_bytes()[..bytes]);
         let range = address..address + bytes as u64;
+        if self.machine.host.doorbell.as_ref().is_some_and(|doorbell| overlap(doorbell, &range)) {
+            self.machine.host.is_called = true;
+            self.machine.attend_soon();
+        }
         if self.machine.translated.overlaps(&range) {
             self.tracker.note_changed_code(range);
         }

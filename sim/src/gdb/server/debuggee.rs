@@ -239,8 +239,9 @@ impl SingleThreadBase for Debuggee {
         if file.bytes.len() != self.registers.iter().map(Shown::bytes).sum::<usize>() {
             return Err(TargetError::NonFatal);
         }
+        // Those that can only be read are left out, since they follow the others.
         let mut rest = &file.bytes[..];
-        for register in &self.registers {
+        for register in self.registers.iter().take_while(|register| register.is_writable()) {
             register.write(&mut self.simulator, &rest[..register.bytes()]).map_err(refuse)?;
             rest = &rest[register.bytes()..];
         }
@@ -248,7 +249,7 @@ impl SingleThreadBase for Debuggee {
     }
 
     fn read_addrs(&mut self, address: u64, into: &mut [u8]) -> TargetResult<usize, Self> {
-        self.simulator.read(address, into).map(|()| into.len()).map_err(refuse)
+        self.simulator.peek(address, into).map(|()| into.len()).map_err(refuse)
     }
 
     fn write_addrs(&mut self, address: u64, bytes: &[u8]) -> TargetResult<(), Self> {

@@ -136,6 +136,8 @@ impl Debugged {
             match &stop {
                 Stop::Limit if left > SLICE => {}
                 Stop::Limit => return Ok(stop),
+                // A step that has only begun a sleep goes on when the host resumes.
+                Stop::Attention if self.debuggee.simulator.counts().instructions == start => return Ok(stop),
                 Stop::Breakpoint if self.debuggee.is_at_hosts_breakpoint()? => return Ok(stop),
                 Stop::Breakpoint => {
                     self.debuggee.hold_trap()?;
@@ -149,7 +151,7 @@ impl Debugged {
                     self.show(fault);
                     return Ok(self.hand_over(stop));
                 }
-                Stop::Trap | Stop::Returned => return Ok(self.hand_over(stop)),
+                Stop::Trap | Stop::Returned | Stop::Attention => return Ok(self.hand_over(stop)),
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The registers that gdb is shown: their order, their bytes, and the target description that says so.
 
-use crate::gdb::names::{FLOAT_BOX, general_registers, name};
+use crate::gdb::names::{ARM_SPECIAL, FLOAT_BOX, RISCV_CSRS, general_registers, name};
 use crate::gdb::packet::little_endian;
 use crate::{Arch, Device, DeviceError, Fpu, Register, Simulator, Target};
 
@@ -17,6 +17,11 @@ pub(super) struct Shown {
 impl Shown {
     pub fn bytes(&self) -> usize {
         self.parts.len() * self.part_bytes
+    }
+
+    /// Those that are not come last in the list.
+    pub fn is_writable(&self) -> bool {
+        !matches!(self.parts[..], [Register::Special(_) | Register::Csr(_)])
     }
 
     pub fn read(&self, simulator: &mut Simulator) -> Result<Vec<u8>, DeviceError> {
@@ -57,11 +62,15 @@ pub(super) fn list(target: Target) -> Vec<Shown> {
             part_bytes: 4,
         }));
         list.extend(one("arm.vfp", Register::FloatStatus, "int", 4));
+        list.extend(
+            ARM_SPECIAL.iter().filter_map(|(number, _)| one("arm.m-system", Register::Special(*number), "int", 4)),
+        );
     } else {
         let (gdb_type, bytes) = if target.fpu == Fpu::Double { ("ieee_double", 8) } else { ("ieee_single", 4) };
         list.extend((0..32).filter_map(|n| one("riscv.fpu", Register::Float(n), gdb_type, bytes)));
         list.extend(one("riscv.fpu", Register::FloatStatus, "int", 4));
         list.extend(one("riscv.csr", Register::Status, "int", word));
+        list.extend(RISCV_CSRS.iter().filter_map(|(number, _)| one("riscv.csr", Register::Csr(*number), "int", word)));
     }
     list
 }

@@ -91,7 +91,13 @@ fn full_size(code: u32, position: Position) -> Decoded {
         0b01101 => load_constant(rd, upper),
         0b01011 if funct3 < 4 && (4..=word_bytes).contains(&bytes) => {
             let is_reservation = field(code, 31, 27) == 0b00010;
-            let op = Op::Atomic { address: offset(rs1, 0), bytes, is_load: is_reservation, destination: Some(rd) };
+            let op = Op::Atomic {
+                address: offset(rs1, 0),
+                bytes,
+                is_load: is_reservation,
+                destination: Some(rd),
+                source: None,
+            };
             Some((op, Some(Extension::Atomics)))
         }
         0b10000..=0b10100 => float::decode(code, position.is_64),
@@ -165,11 +171,11 @@ fn system(code: u32) -> Decoded {
         (0, 0) => (System::SupervisorCall, None),
         (0, 1) => (System::Trap, None),
         (0, 0x105) => (System::WaitForInterrupt, None),
-        (0 | 4, _) => (System::Other { changes }, None),
+        (0, 0x302) => (System::ReturnFromTrap, None),
+        (0 | 4, _) => return None,
         // `fflags`, `frm` and `fcsr`.
-        (_, 1..=3) => (System::SpecialRegister { changes }, Some(Extension::Float)),
-        (_, 0xb00..=0xb1f | 0xb80..=0xb9f | 0xc00..=0xc1f | 0xc80..=0xc9f | 0xf14) => (System::Counter(code), None),
-        _ => (System::SpecialRegister { changes }, None),
+        (_, 1..=3) => (System::Flags { changes }, Some(Extension::Float)),
+        _ => (System::Csr(code), None),
     };
     Some((Op::System(system), needs))
 }

@@ -46,11 +46,12 @@ pub(super) fn dual_or_exclusive(code: Encoding) -> Decoded {
     let atomic = |offset: u32, bytes: u8, status: Option<u8>, needs| {
         let destination = if is_load { Some(t) } else { status };
         require(n != PC && destination != Some(PC))?;
-        Some((Op::Atomic { address: Sum::offset(n, offset.into()), bytes, is_load, destination }, needs))
+        let source = (!is_load).then_some(t);
+        Some((Op::Atomic { address: Sum::offset(n, offset.into()), bytes, is_load, destination, source }, needs))
     };
     match (is_indexed || writes_back, flag(first, 7), small(second, 7, 4)) {
         // SG.
-        _ if first == 0xe97f && second == first => Some((Op::System(System::Other { changes: None }), armv8m)),
+        _ if first == 0xe97f && second == first => Some((Op::System(System::SecureGateway), armv8m)),
         (true, ..) => {
             require(t != PC && d != PC && (n != PC || is_load && !writes_back))?;
             require(!(is_load && writes_back && (n == t || n == d)))?;
@@ -61,7 +62,11 @@ pub(super) fn dual_or_exclusive(code: Encoding) -> Decoded {
         }
         // TT.
         (_, false, _) if !is_load && t == PC && d != PC => {
-            Some((Op::System(System::Other { changes: Some(d) }), armv8m))
+            require(n != PC)?;
+            Some((
+                Op::System(System::TestTarget { destination: d, address: n, as_unprivileged: flag(second, 6) }),
+                armv8m,
+            ))
         }
         (_, false, _) => atomic(offset, 4, Some(d), None),
         (.., shift @ (0 | 1)) if is_load && second >> 8 == 0xf0 && m != PC => {

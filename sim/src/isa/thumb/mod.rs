@@ -5,10 +5,7 @@ mod memory;
 mod narrow;
 mod wide;
 
-use super::{Decoded, Moved, Op, PC, Shift, Shifted, Sum, System, Transfer, field, flag, small};
-
-const SP: u8 = 13;
-const LR: u8 = 14;
+use super::{Decoded, LR, Moved, Op, PC, SP, Shift, Shifted, Sum, System, Transfer, field, flag, small};
 
 /// The size and the meaning of the instruction that starts with the low half of `word`.
 pub(super) fn decode(word: u32, address: u32, it_state: u8) -> (u8, Decoded) {
@@ -23,6 +20,7 @@ pub(super) fn decode(word: u32, address: u32, it_state: u8) -> (u8, Decoded) {
         (0b10, _) if flag(first, 9) => wide::plain_immediate(code),
         (0b10, _) => wide::modified_immediate(code),
         (_, 0x40..) => float::decode(code),
+        (0b01, 0x25) if second >> 14 == 0b10 => wide::select(code),
         (0b01, 0x20..) => wide::shifted_register(code),
         (0b01, _) if flag(first, 6) => memory::dual_or_exclusive(code),
         (0b01, _) => memory::multiple(code),

@@ -151,7 +151,11 @@ fn miscellaneous(code: u32, pc: u32) -> Decoded {
         0b0100 | 0b0101 => transfer_list(SP, list | field(code, 8, 8) << LR, false, false, true)?,
         0b1100 | 0b1101 => transfer_list(SP, list | field(code, 8, 8) << PC, true, true, true)?,
         // Of this group, M-profile cores have only CPS.
-        0b0110 if field(code, 7, 5) == 0b011 => Op::System(System::Other { changes: None }),
+        0b0110 if field(code, 7, 5) == 0b011 => Op::System(System::ChangeMasks {
+            disables: flag(code, 4),
+            primask: flag(code, 1),
+            faultmask: flag(code, 0),
+        }),
         0b1110 => Op::System(System::Trap),
         0b1111 if field(code, 3, 0) != 0 => return Some((Op::IfThen(list as u8), Some(Extension::Thumb2))),
         0b1111 => hint(field(code, 7, 4)),

@@ -9,13 +9,6 @@ use crate::isa::{
 
 const DSP: Option<Extension> = Some(Extension::Dsp);
 
-/// The numbers by which `MSR` and `MRS` name registers.
-const MSP: u32 = 8;
-const PSP: u32 = 9;
-const MSPLIM: u32 = 10;
-const PSPLIM: u32 = 11;
-const CONTROL: u32 = 20;
-
 /// Branches and system instructions: the only group of which Armv6-M has a part.
 pub(super) fn control(code: Encoding, it_state: u8) -> Decoded {
     let Encoding { first, second, pc, n, d, .. } = code;
@@ -27,34 +20,59 @@ pub(super) fn control(code: Encoding, it_state: u8) -> Decoded {
         |link| Op::Jump { target: Sum::constant(relative(pc, sign_extend(far, 25)) as i64), link, interworks: false };
     let (wide, number) = (Some(Extension::Thumb2), field(second, 7, 0));
     let system = |system, needs| Some((Op::System(system), needs));
-    let stack_limit = |is_write, register| {
+    let special = |is_write, register| {
         require(register != PC && register != SP)?;
-        system(System::StackLimit { is_process: number == PSPLIM, is_write, register }, Some(Extension::Armv8m))
+        let number = number as u8;
+        let needs = matches!(number, System::MSPLIM | System::PSPLIM).then_some(Extension::Armv8m);
+        system(System::Special { number, is_write, register }, needs)
     };
     match (flag(second, 14), flag(second, 12), field(first, 10, 4)) {
-        // BLX, to Arm state.
-        (true, false, _) => None,
+        // Other profiles have BLX here.
+        (true, false, _) => low_overhead_loop(code, it_state),
         (true, ..) => Some((jump(Some(LR)), None)),
         (_, true, _) => Some((jump(None), wide)),
-        (.., 0x38 | 0x39) if matches!(number, MSPLIM | PSPLIM) => stack_limit(true, n),
-        (.., 0x38 | 0x39) => {
-            system(System::SpecialRegister { changes: matches!(number, MSP | PSP | CONTROL).then_some(SP) }, None)
-        }
+        (.., 0x38 | 0x39) if number >= 8 => special(true, n),
+        (.., 0x38 | 0x39) => system(System::Flags { changes: None }, None),
         (.., 0x3a) if n == PC && second & 0x2f00 == 0 => Some((hint(number), wide)),
         (.., 0x3b) if n == PC && second & 0x2f00 == 0x0f00 => match field(second, 7, 4) {
-            2 => system(System::Other { changes: None }, wide),
+            2 => system(System::ClearExclusive, wide),
             4 | 5 => system(System::Barrier, None),
             6 => system(System::InstructionBarrier, None),
             _ => None,
         },
-        (.., 0x3e | 0x3f) if matches!(number, MSPLIM | PSPLIM) => stack_limit(false, d),
-        (.., 0x3e | 0x3f) if d != PC => system(System::SpecialRegister { changes: Some(d) }, None),
+        (.., 0x3e | 0x3f) if number >= 8 || flag(number, 0) => special(false, d),
+        (.., 0x3e | 0x3f) if d != PC => system(System::Flags { changes: Some(d) }, None),
         (.., operation) if operation & 0x38 == 0x38 || it_state != 0 => None,
         _ => {
             let condition = Condition::Flags(small(first, 9, 6));
             Some((Op::Branch { condition, target: relative(pc, sign_extend(near, 21)) }, wide))
         }
     }
+}
+
+/// `DLS`, `WLS` and `LE`, without Helium's tail predication.
+fn low_overhead_loop(code: Encoding, it_state: u8) -> Decoded {
+    let Encoding { first, second, pc, n, .. } = code;
+    require(flag(second, 0) && it_state == 0)?;
+    let distance = field(second, 10, 1) << 2 | field(second, 11, 11) << 1;
+    let system = match (field(first, 10, 4), n, flag(second, 13)) {
+        (4, SP | PC, _) => return None,
+        (4, _, true) if second == 0xe001 => System::LoopStart { count: n, exit: None },
+        (4, _, false) => System::LoopStart { count: n, exit: Some(pc.wrapping_add(distance)) },
+        (kind @ (0 | 2), PC, false) => System::LoopEnd { counts: kind == 0, start: pc.wrapping_sub(distance) },
+        _ => return None,
+    };
+    Some((Op::System(system), Some(Extension::Armv81m)))
+}
+
+/// `CSEL`, `CSINC`, `CSINV` and `CSNEG`.
+pub(super) fn select(code: Encoding) -> Decoded {
+    let Encoding { second, n, d, m, .. } = code;
+    let condition = small(second, 7, 4);
+    require(d != PC && ![d, n, m].contains(&SP) && condition < 14)?;
+    let (inverts, increments) = (flag(second, 13), flag(second, 12));
+    let select = System::Select { condition, destination: d, sources: [n, m], inverts, increments };
+    Some((Op::System(select), Some(Extension::Armv81m)))
 }
 
 /// The operations that take a modified immediate or a shifted register.

@@ -48,6 +48,8 @@ pub(super) enum Leaving {
     Busy {
         segment: usize,
     },
+    /// A branch to the frame's operand has noticed that the deadline is past.
+    Due,
 }
 
 impl Leaving {
@@ -61,6 +63,7 @@ impl Leaving {
             Self::FailedShortcut { segment } => (3, segment),
             Self::NearLimit { segment } => (4, segment),
             Self::Busy { segment } => (5, segment),
+            Self::Due => (6, 0),
         };
         (number as i64) << Self::KIND_BITS | kind
     }
@@ -73,7 +76,8 @@ impl Leaving {
             2 => Self::Doubt { segment: number },
             3 => Self::FailedShortcut { segment: number },
             4 => Self::NearLimit { segment: number },
-            _ => Self::Busy { segment: number },
+            5 => Self::Busy { segment: number },
+            _ => Self::Due,
         }
     }
 }
@@ -105,6 +109,8 @@ pub(super) struct BranchCounter {
 pub(super) struct Setting<'a> {
     pub machine: &'a Machine,
     pub flash: Option<FlashTiming>,
+    /// Whether branches look at the deadline. Code that has no timers is spared that.
+    pub has_deadlines: bool,
     /// The instructions that may take no shortcuts.
     pub cautious: &'a BTreeSet<u64>,
     /// How often the region is entered before it is [busy](Leaving::Busy), if it ever is.

@@ -18,6 +18,7 @@ use unicorn_engine::unicorn_const::{ControlType, HookType, Prot, uc_error};
 pub(super) use super::callbacks::{Hooks, Route};
 use super::callbacks::{Shared, WINDOW_BYTES, on_block, on_checked_access, on_fill, on_load, on_probe, on_store};
 use super::cpu::{Cpu, writing};
+use super::tlb::Fills;
 use crate::machine::Memory;
 use crate::{Core, DeviceError, Target};
 
@@ -48,7 +49,8 @@ impl Binding {
             Core::CortexM0 | Core::CortexM0plus => arm(uc::ArmCpuModel::CORTEX_M0),
             Core::CortexM3 => arm(uc::ArmCpuModel::CORTEX_M3),
             Core::CortexM4 => arm(uc::ArmCpuModel::CORTEX_M4),
-            Core::CortexM7 => arm(uc::ArmCpuModel::CORTEX_M7),
+            // Unicorn's Cortex-M33 has no doubles.
+            Core::CortexM7 | Core::CortexM55 => arm(uc::ArmCpuModel::CORTEX_M7),
             Core::CortexM33 => arm(uc::ArmCpuModel::CORTEX_M33),
             Core::Rv32imc => rv32(uc::Riscv32CpuModel::SIFIVE_E31),
             Core::Rv32imafc => rv32(uc::Riscv32CpuModel::SIFIVE_U34),
@@ -64,7 +66,8 @@ impl Binding {
         }
         // SAFETY: as above.
         check(unsafe { uc::uc_open(arch, mode, &raw mut handle) }, "start")?;
-        let shared = NonNull::from(Box::leak(Box::new(Shared::new(Cpu { handle, target }, window))));
+        let cpu = Cpu { handle, target, fills: Fills::default() };
+        let shared = NonNull::from(Box::leak(Box::new(Shared::new(cpu, window, memory.aliases()))));
         let mut engine = Self { shared, mappings: memory.mappings().collect() };
         // Unicorn would end the process if it could not have its buffer, so first see whether the host has room.
         Memory::reserve(2 * u64::from(TRANSLATION_BUFFER_BYTES))?;
@@ -85,6 +88,7 @@ impl Binding {
             check(uc::uc_mmio_map(handle, window, WINDOW_BYTES, load, data, store, data), "map memory")?;
             check(uc::uc_mem_protect(handle, window, WINDOW_BYTES, Prot::NONE.0), "map memory")?;
         }
+        engine.cpu().claim_float_context();
         engine.add_hook(HookType::BLOCK, on_block as *mut c_void, 0, u64::MAX)?;
         engine.add_hook(HookType::TLB_FILL, on_fill as *mut c_void, 0, u64::MAX)?;
         let refusals = HookType(HookType::MEM_READ_PROT.0 | HookType::MEM_WRITE_PROT.0);

@@ -51,7 +51,7 @@ impl Hooks for Panicking {
 }
 
 fn open() -> Binding {
-    let mut memory = Memory::new(std::iter::once(0x1000..0x2000)).unwrap();
+    let mut memory = Memory::new(std::iter::once(0x1000..0x2000), &[]).unwrap();
     // ldr r1, [r0]; str r1, [r0]; bkpt
     memory.write(0x1000, &[0x01, 0x68, 0x01, 0x60, 0x00, 0xbe]).unwrap();
     let mut engine = Binding::open(Board::named("cortex-m4").unwrap().target(), &memory, 0x10_0000).unwrap();

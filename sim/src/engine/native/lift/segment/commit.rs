@@ -7,7 +7,7 @@ use cranelift_codegen::ir::types::I64;
 use super::{Destination, Lifter};
 use crate::engine::native::frame;
 use crate::engine::native::lift::ir::Value;
-use crate::engine::native::lift::{BranchCounter, Region};
+use crate::engine::native::lift::{BranchCounter, Leaving, Region};
 use crate::engine::native::plan::Position;
 use crate::isa::Instruction;
 
@@ -47,6 +47,8 @@ impl<'a> Lifter<'_, 'a> {
             Destination::Fixed(address) => self.region.block_for(Position::at(address)),
             Destination::Computed(address) => self.indirect_block(address, guesses),
         };
+        let notices_events = self.region.setting.has_deadlines && last.notices_events();
+        let taken = if notices_events { self.unless_due(taken, last, destination) } else { taken };
         let surprises = self.region.frame.allocate(1);
         let Some(condition) = condition else {
             builder.jump((taken, &[room, cycles + (own_cycles + if_taken)]));
@@ -68,6 +70,25 @@ impl<'a> Lifter<'_, 'a> {
             builder.branch(condition, (correction, &[]), (expected, &[room, cycles]));
         }
         (runs, Some(BranchCounter { surprises, expects_taken }))
+    }
+
+    /// A block that takes the counters, and passes them on unless the deadline is past.
+    fn unless_due(&self, onward: Block, branch: &Instruction, destination: Destination<'a>) -> Block {
+        let (builder, block) = (self.builder, self.builder.new_block(&[I64; 2]));
+        builder.in_block(block, || {
+            let [room, cycles] = builder.parameters();
+            let is_past = cycles.compare(IntCC::UnsignedGreaterThanOrEqual, builder.get(I64, frame::DEADLINE));
+            let (address, is_due) = match destination {
+                Destination::Fixed(address) => (builder.constant(I64, address as i64), is_past),
+                // A branch to the very next instruction does not count as taken.
+                Destination::Computed(address) => {
+                    (address, is_past & address.compare(IntCC::NotEqual, branch.end() as i64))
+                }
+            };
+            builder.jump_if(is_due, (self.region.leaving([room, cycles], Leaving::Due, Some(address)), &[]));
+            builder.jump((onward, &[room, cycles]));
+        });
+        block
     }
 
     /// A block that takes the counters, and goes to a computed address.

@@ -23,12 +23,13 @@ use self::float::FloatChecks;
 use self::memory::{FlashLoad, Guard};
 use self::stack::StackMoves;
 use super::{Counters, Leaving, Region, Segment, Step};
-use crate::engine::FIRST_SPECIAL_TARGET;
 use crate::engine::native::frame::{self, FloatUse};
 use crate::engine::native::lift::ir::{Builder, Value};
 use crate::engine::native::lift::words::{Cell, Word, Words};
 use crate::engine::native::plan::{self, Position};
-use crate::isa::{Comparison, Condition, Instruction, Op, Product, Source, StackMove, Sum};
+use crate::isa::{
+    Binary, Comparison, Condition, FIRST_SPECIAL_TARGET, Instruction, Op, Product, Source, StackMove, Sum,
+};
 use crate::machine::Price;
 use crate::{Arch, Target};
 
@@ -140,9 +141,14 @@ impl<'r, 'a> Lifter<'r, 'a> {
         let checks_value = match instruction.op {
             Op::Float(_, float) => float::use_of(&float) > FloatUse::Moves,
             Op::Multiply { product: Product::Dual { .. }, .. } => true,
+            Op::Binary { operation: Binary::Divide { .. }, .. } => self.traps_division_by_zero(),
             _ => false,
         };
         checks_stack || checks_target || checks_value || self.needs_new_guard(instruction)
+    }
+
+    fn traps_division_by_zero(&self) -> bool {
+        self.region.setting.machine.core.system.control.traps_division_by_zero()
     }
 
     fn lift_instruction(&mut self, instruction: &Instruction, price: &Price) {
@@ -160,6 +166,10 @@ impl<'r, 'a> Lifter<'r, 'a> {
             }
             Op::Unary { operation, destination, source } => self.unary(operation, destination, source),
             Op::Binary { operation, destination, first, second } => {
+                if matches!(operation, Binary::Divide { .. }) && self.traps_division_by_zero() {
+                    let divisor = self.value_of(second);
+                    self.leave_if(divisor.compare(IntCC::Equal, 0));
+                }
                 self.binary(operation, destination, [first, second])
             }
             Op::Extend { part, is_signed, destination, source, rotation, addend } => {
@@ -276,9 +286,13 @@ impl<'r, 'a> Lifter<'r, 'a> {
             None => {
                 let target = self.words.integer(target);
                 if interworks {
-                    // An odd address, less 1 and rotated, is half of itself. An even one becomes a very large one.
-                    let half = (target - 1).rotr(1);
-                    self.leave_if(half.compare(IntCC::UnsignedGreaterThanOrEqual, FIRST_SPECIAL_TARGET as i64 / 2));
+                    let mut leaves_thumb = (target & 1).compare(IntCC::Equal, 0);
+                    // Outside the secure state, a handler returns by an even address.
+                    if self.region.setting.machine.board.is_non_secure() {
+                        leaves_thumb = leaves_thumb
+                            & target.unsigned(I64).compare(IntCC::UnsignedLessThan, FIRST_SPECIAL_TARGET as i64);
+                    }
+                    self.leave_if(leaves_thumb);
                 }
                 let address = target & !1;
                 if price.if_taken > 0 {
