@@ -228,7 +228,7 @@ const REFUSALS: &[Rule] = &[
     Rule {
         flags: &["load-address"],
         is_idle: |situation| situation.known.is_bin == Some(false),
-        message: "--load-address is only for a .bin image; ELF and .hex files hold their own addresses, so leave it out",
+        message: "--load-address is only for a .bin image; ELF and .hex files hold their own addresses, so leave it out, or name a raw image .bin",
     },
     Rule {
         flags: &["output-type"],

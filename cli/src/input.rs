@@ -60,6 +60,17 @@ pub fn is_bin(path: &Path) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case("bin"))
 }
 
+/// Adds to the refusal of a model whose file is named as an image of firmware is.
+pub fn not_a_model(path: &Path, error: impl Into<Failure>) -> Failure {
+    let is_image = is_bin(path) || path.extension().is_some_and(|own| own.eq_ignore_ascii_case("hex"));
+    match error.into() {
+        Failure::Input(problem) if is_image => {
+            Failure::Input(format!("{problem}; if it is firmware, run it with `exec`"))
+        }
+        failure => failure,
+    }
+}
+
 /// Whether a file's extension says that it is code. That of C++ does not, since models come as arrays in such files.
 pub fn is_code(path: &Path) -> bool {
     path.extension().is_some_and(|own| ["c", "s", "S", "o", "a", "elf"].iter().any(|extension| own == *extension))

@@ -13,7 +13,7 @@ use microrig_runtime::files::split_part;
 use crate::context::Context;
 use crate::failure::Failure;
 use crate::idle_flags::ModelKind;
-use crate::input::{Code, Input};
+use crate::input::{self, Code, Input};
 
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
@@ -75,7 +75,8 @@ impl Reading {
                 self.note_signatures(&summary, context);
                 options.shapes.extend(self.shapes(&summary, files)?);
             }
-            LoadedModel { graph: import::parse_with(split_part(path).0, &bytes, &options)?, sample: None }
+            let graph = import::parse_with(split_part(path).0, &bytes, &options);
+            LoadedModel { graph: graph.map_err(|error| input::not_a_model(path, error))?, sample: None }
         };
         let is_quantized = Slot::of_graph(&model.graph).iter().flatten().any(|slot| slot.quantization.is_some());
         let is_quantized_layer =

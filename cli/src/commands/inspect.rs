@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::console::Console;
 use crate::failure::Failure;
-use crate::input::Input;
+use crate::input::{self, Input};
 use crate::print::{self, Table};
 
 pub fn run(path: &Path, console: &Console, report: &mut Report) -> Result<(), Failure> {
@@ -31,7 +31,7 @@ fn file(console: &Console, path: &Path) -> Result<Value, Failure> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         return Ok(objects(console, &ObjectSummary::of(&name, &bytes)?));
     }
-    let summary = import::summarize(path, &bytes)?;
+    let summary = import::summarize(path, &bytes).map_err(|error| input::not_a_model(path, error))?;
     let refusal = import::parse(path, &bytes).err().map(|error| error.to_string());
     Ok(model(console, &summary, refusal))
 }

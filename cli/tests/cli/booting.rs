@@ -191,3 +191,13 @@ fn bad_flags_are_refused_before_anything_runs() {
         assert_eq!(desk.microrig(&format!("exec {words} --board mps2-an385")).exits(2).says(message).stdout, "");
     }
 }
+
+#[test]
+fn an_image_that_is_given_as_a_model_is_sent_to_exec() {
+    let desk = desk_with_firmware();
+    for command in ["check", "inspect", "run"] {
+        for image in ["beats.hex", "beats.bin"] {
+            desk.microrig(&format!("{command} {image}")).exits(2).says("if it is firmware, run it with `exec`");
+        }
+    }
+}

@@ -8,6 +8,8 @@ use microrig_sim::support::text::shortened;
 use super::host_files::Stream;
 use super::matcher::Matcher;
 
+/// One semihosting call can print megabytes, so the limit on instructions does not keep a disk from filling.
+const MAX_PRINTED_BYTES: u64 = 1 << 30;
 const KEPT_BYTES: usize = 4096;
 const SHOWN_LINES: usize = 8;
 const MAX_LINE_LETTERS: usize = 200;
@@ -21,6 +23,7 @@ pub(super) struct Console<'a> {
     /// The line that held the last expected text has ended, and nothing more is printed.
     is_closed: bool,
     latest: VecDeque<u8>,
+    printed_bytes: u64,
 }
 
 impl<'a> Console<'a> {
@@ -30,7 +33,15 @@ impl<'a> Console<'a> {
         errors: &'a mut dyn Write,
         expected: Vec<Vec<u8>>,
     ) -> Self {
-        Self { input, output, errors, expected: Matcher::new(expected), is_closed: false, latest: VecDeque::new() }
+        Self {
+            input,
+            output,
+            errors,
+            expected: Matcher::new(expected),
+            is_closed: false,
+            latest: VecDeque::new(),
+            printed_bytes: 0,
+        }
     }
 
     /// How many of the expected texts it has shown.
@@ -41,6 +52,12 @@ impl<'a> Console<'a> {
     /// Says whether the bytes were taken. Few programs look, so it is an error if they are lost; but a reader that has
     /// gone away wants no more.
     pub fn print(&mut self, stream: Stream, bytes: &[u8]) -> Result<bool, String> {
+        self.printed_bytes += bytes.len() as u64;
+        if self.printed_bytes > MAX_PRINTED_BYTES {
+            return Err(
+                "its console's output is past the limit of 1 GiB; have it print less, or end the run sooner".into()
+            );
+        }
         self.latest.extend(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
         self.latest.drain(..self.latest.len().saturating_sub(KEPT_BYTES));
         let mut shown = 0;
@@ -69,5 +86,23 @@ impl<'a> Console<'a> {
         let lines = Vec::from_iter(text.split(['\n', '\r']).filter(|line| !line.is_empty()));
         let last = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
         last.iter().map(|line| shortened(line, MAX_LINE_LETTERS)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{empty, sink};
+
+    use super::{Console, MAX_PRINTED_BYTES, Stream};
+
+    #[test]
+    fn nothing_is_written_past_the_limit() {
+        let (mut input, mut output, mut errors) = (empty(), Vec::new(), sink());
+        let mut console = Console::new(&mut input, &mut output, &mut errors, Vec::new());
+        console.printed_bytes = MAX_PRINTED_BYTES - 3;
+        assert_eq!(console.print(Stream::Errors, b"a"), Ok(true));
+        assert_eq!(console.print(Stream::Output, b"bc"), Ok(true));
+        assert!(console.print(Stream::Output, b"d").unwrap_err().contains("limit of 1 GiB"));
+        assert_eq!(output, b"bc");
     }
 }

@@ -1,12 +1,16 @@
 //! Plays a script, and then waits for the text that ends the run.
 
 use std::path::Path;
+use std::time::Duration;
 
 use microrig_sim::{Board, Device, Simulator};
 
 use super::script::{Script, Step, quoted};
 use super::time::cycles_in;
 use crate::Error;
+
+/// How long a program runs on after it has taken a script's last bytes, so that a crash over them is seen.
+const AFTER_LAST_SEND: Duration = Duration::from_millis(10);
 
 pub(super) struct Dialogue {
     /// The script's file, without its folder, which differs between machines.
@@ -20,6 +24,8 @@ pub(super) struct Dialogue {
     wait_end: Option<u64>,
     /// The cycles of all the waits that have begun.
     cycles_waited: u64,
+    /// Every step has been taken, and the program has yet to take the last bytes.
+    is_draining: bool,
 }
 
 impl Dialogue {
@@ -46,6 +52,7 @@ impl Dialogue {
             texts_passed: 0,
             wait_end: None,
             cycles_waited: 0,
+            is_draining: false,
         })
     }
 
@@ -85,7 +92,15 @@ impl Dialogue {
             }
             self.next += 1;
         }
-        !self.steps.is_empty() && (device.console_state().unread == 0 || self.last_send().is_none())
+        if self.last_send().is_some() && device.console_state().unread > 0 {
+            self.is_draining = true;
+            return false;
+        }
+        if std::mem::take(&mut self.is_draining) {
+            self.steps.push((None, Step::Wait(AFTER_LAST_SEND)));
+            return self.advance(device, texts_shown);
+        }
+        !self.steps.is_empty()
     }
 
     /// The line of the last `send`, if nothing is expected after it that would show its effect.
@@ -112,11 +127,26 @@ impl Dialogue {
         if let Some((line, text)) = texts.nth(texts_shown) {
             let who = line.map_or("the run".into(), |line| format!("line {line} of {name}"));
             let remark = untaken.map_or(String::new(), |why| format!(", and {why}"));
-            return Some(format!("{who} still waits for {}{remark}", quoted(text)));
+            return Some(format!(
+                "{who} still waits for {}{}{remark}",
+                quoted(text),
+                likely_slip(text, line.is_some())
+            ));
         }
         let line = self.last_send()?;
         let is_sent = !self.steps[self.next..].iter().any(|(_, step)| matches!(step, Step::Send(_)));
         let why = if is_sent { untaken? } else { "the script has not come to it" };
         Some(format!("line {line} of {name} still waits for its text to be taken: {why}"))
+    }
+}
+
+/// A remark on what other tools would have read as syntax, and is here part of the text.
+fn likely_slip(text: &[u8], is_in_script: bool) -> &'static str {
+    match text {
+        [b'"', .., b'"'] | [b'\'', .., b'\''] => " (quotes included)",
+        _ if !is_in_script && text.windows(2).any(|pair| matches!(pair, br"\n" | br"\r")) => {
+            " (only a script has escapes)"
+        }
+        _ => "",
     }
 }

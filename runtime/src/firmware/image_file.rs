@@ -41,9 +41,22 @@ pub(super) fn read(path: &Path, map: &MemoryMap, load_address: Option<u64>) -> R
         Some(kind) => Err(kind.refusal("an ELF file or a firmware image", WANTED)),
         None if is_hex => read_hex(&name, &file, map),
         None if is_raw => read_raw(&name, file, map, load_address.unwrap_or(map.board.flash().start)),
-        None => Err(format!("this is not an ELF file; {WANTED}")),
+        None => Err(other_format(&file).map_or(format!("this is not an ELF file; {WANTED}"), String::from)),
     };
     read.map_err(|problem| Error::file(path, problem))
+}
+
+/// The cause and the remedy for an image in a format that is not read.
+fn other_format(file: &[u8]) -> Option<&'static str> {
+    match file {
+        [b'S', b'0'..=b'3', digits @ ..] if digits.get(..8)?.iter().all(u8::is_ascii_hexdigit) => {
+            Some("these are Motorola S-records; convert them with `objcopy -I srec -O ihex`")
+        }
+        [b'U', b'F', b'2', b'\n', ..] => {
+            Some("this is a UF2 file; give the ELF, .hex or .bin file that it was made from")
+        }
+        _ => None,
+    }
 }
 
 fn read_hex(name: &str, file: &[u8], map: &MemoryMap) -> Result<Executable, String> {
@@ -74,6 +87,18 @@ fn read_raw(name: &str, file: Vec<u8>, map: &MemoryMap, address: u64) -> Result<
             "its {bytes} bytes from {address:#x} need memory at {missing:#x}, but {map}; check the load address and the board"
         ));
     }
+    if !address.is_multiple_of(4) {
+        return Err(format!(
+            "its load address, {address:#x}, is not a multiple of 4; give the one that it is linked for"
+        ));
+    }
+    // As RISC-V code, a stack's address would be an instruction that uses a register which nothing has set.
+    if map.board.target().arch() != Arch::Arm && begins_like_vectors(&first_words(&file)) {
+        return Err(format!(
+            "it begins with a Cortex-M vector table, and {} is RISC-V; choose the board that it is built for",
+            map.board.name()
+        ));
+    }
     let executable = Executable::of_bytes(name, vec![(address, file)], None);
     check_vectors(&executable, map)?;
     Ok(executable)
@@ -96,15 +121,22 @@ fn check_vectors(executable: &Executable, map: &MemoryMap) -> Result<(), String>
     ))
 }
 
+/// In a vector table, these are the stack's top, then the handlers of reset, NMI and HardFault.
+fn first_words(bytes: &[u8]) -> Vec<u64> {
+    bytes.as_chunks::<4>().0.iter().take(4).map(|word| u32::from_le_bytes(*word).into()).collect()
+}
+
+fn begins_like_vectors(words: &[u64]) -> bool {
+    matches!(words, [stack, reset, ..] if *stack >= 4 && stack % 4 == 0 && reset % 2 == 1)
+}
+
 /// Why an image's first words are no vector table that can be used.
 fn misplacement(executable: &Executable, map: &MemoryMap) -> String {
     let first = &executable.loads[0];
     let start = first.address;
-    let words = executable.contents(first).as_chunks::<4>().0.iter().map(|word| u64::from(u32::from_le_bytes(*word)));
-    // The stack's top, then the handlers of reset, NMI and HardFault.
-    let words = Vec::from_iter(words.take(4));
+    let words = first_words(executable.contents(first));
     match words[..] {
-        [stack, reset, ..] if stack >= 4 && stack % 4 == 0 && reset % 2 == 1 => {
+        [_, reset, ..] if begins_like_vectors(&words) => {
             let is_near = |handler: &u64| handler % 2 == 1 && handler.abs_diff(reset) < first.bytes;
             let likely = likely_address(&Vec::from_iter(words[1..].iter().copied().filter(is_near)), first.bytes);
             let remedy = match likely {

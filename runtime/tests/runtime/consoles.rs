@@ -90,9 +90,26 @@ fn at_most_the_rest_of_the_line_follows_the_last_text() {
 }
 
 #[test]
+fn a_crash_or_an_exit_over_the_last_bytes_sent_is_seen() {
+    for chip in shells() {
+        for script in ["send c", "expect ready\nsend ac", "send abdc\nwait 1us"] {
+            assert_eq!(chip.play(script).fault().kind, FaultKind::UnmappedAccess, "{script} {}", chip.build);
+        }
+        assert_eq!(chip.play("send f").passed().0, Some(3), "{}", chip.build);
+    }
+}
+
+#[test]
+fn quotes_and_escapes_that_are_taken_as_text_are_pointed_out() {
+    let chip = Chip::new(ARM, "shell.c");
+    assert_says(chip.play("expect \"ready\"").fault(), &["`\"ready\"` (quotes included)"]);
+    assert_says(chip.run(|host| host.until = Some(br"ready\n".into())).fault(), &["(only a script has escapes)"]);
+}
+
+#[test]
 fn a_last_send_is_done_when_the_program_has_taken_it() {
     let chip = Chip::new(ARM, "shell.c");
-    assert_eq!(chip.play("send abc").passed(), (None, "ready> 61\nready> 62\nready> "));
+    assert_eq!(chip.play("send abd").passed(), (None, "ready> 61\nready> 62\nready> 64\nready> "));
     assert_says(chip.play("send fab").fault(), &["exited with code 3", "line 1 of talk.txt", "has not taken all"]);
     assert_eq!(chip.play("send f\nwait 1s").passed().0, Some(3));
     assert_says(Chip::new(ARM, "hello.c").play("send a\nexpect b").fault(), &["`b`", "receiver is off"]);

@@ -170,3 +170,13 @@ fn ram_holds_garbage_only_on_request_and_the_same_for_a_seed() {
         assert!(first & 0xffff != other & 0xffff && first >> 16 != other >> 16, "{first:x} {other:x}");
     }
 }
+
+#[test]
+fn an_image_for_another_core_or_address_or_in_another_format_is_refused() {
+    let chip = Chip::new(ARM, "hello.c");
+    let path = chip.copy("app.bin", "-O binary");
+    assert_refused(Firmware::load(&path, &Board::named(RISCV).unwrap()), &["Cortex-M vector table", "is RISC-V"]);
+    assert_refused(Firmware::load_at(&path, &Board::named(ARM).unwrap(), 2), &["0x2", "not a multiple of 4"]);
+    assert_refused(chip.load(&chip.copy("app.s19", "-O srec")), &["S-records", "objcopy -I srec -O ihex"]);
+    assert_refused(chip.load(&chip.write("app.uf2", b"UF2\nWQ]\x9e")), &["a UF2 file"]);
+}
