@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use microrig_fuzz::{
-    AllocatorTarget, EngineTarget, GraphSettings, GraphTarget, ImportTarget, LoaderTarget, PlannerTarget,
-    ScheduleTarget, SessionTarget, Target, case_at,
+    AllocatorTarget, EngineTarget, FirmwareTarget, GraphSettings, GraphTarget, ImportTarget, LoaderTarget,
+    PlannerTarget, ScheduleTarget, SessionTarget, Target, case_at,
 };
 use microrig_sim::support::grouped;
 
@@ -46,5 +46,6 @@ fn main() {
     measure("planner", &PlannerTarget, 10_000);
     measure("schedule", &ScheduleTarget, 2_000);
     measure("engine", &EngineTarget, 5_000);
+    measure("firmware", &FirmwareTarget, 5_000);
     measure("graph", &GraphTarget::new(GraphSettings::default()), 320);
 }

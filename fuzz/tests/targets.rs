@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use microrig_fuzz::{
-    AllocatorTarget, EngineTarget, ImportTarget, LoaderTarget, PipelineTarget, PlannerTarget, ScheduleTarget,
-    SessionTarget, Target, assert_passes, case_at,
+    AllocatorTarget, EngineTarget, FirmwareTarget, ImportTarget, LoaderTarget, PipelineTarget, PlannerTarget,
+    ScheduleTarget, SessionTarget, Target, assert_passes, case_at,
 };
 
 fn assert_clean<T: Target>(target: &T, count: u64, reached: &[&str]) {
@@ -84,6 +84,36 @@ fn the_native_tier_matches_unicorn() {
         "stop:illegal-instruction",
     ];
     assert_clean(&EngineTarget, 4000, &reached);
+}
+
+#[test]
+fn firmware_runs_the_same_however_it_is_run_and_its_readers_survive_damage() {
+    let reached = [
+        "board:stm32g0b1re",
+        "board:rv32-virt",
+        "board:stm32u575zi",
+        "event:a return from a handler",
+        "event:nested handlers",
+        "event:a delivered fault",
+        "event:sleep",
+        "event:a task",
+        "event:output",
+        "event:idleness",
+        "fault:deadlock",
+        "hex:read",
+        "hex:read though edited",
+        "hex:refused",
+        "bin:read though edited",
+        "bin:refused",
+        "script:passes",
+        "script:fails",
+        "script:refused",
+        "board file:runs though edited",
+        "board file:refused",
+        "SVD file:runs though edited",
+        "SVD file:refused",
+    ];
+    assert_clean(&FirmwareTarget, 1500, &reached);
 }
 
 #[test]

@@ -12,7 +12,8 @@ use super::{Compiler, EngineFlag, OwnCode};
 
 #[derive(Args)]
 pub struct Fuzz {
-    /// allocator, session, loader, import, planner, schedule, pipeline, engine or graph; or your model, module or C file
+    /// allocator, session, loader, import, planner, schedule, pipeline, engine, firmware or graph; or your model, module
+    /// or C file
     pub target: String,
     /// How many cases to run, over all shards
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]

@@ -20,6 +20,7 @@ fn every_target_gives_one_report_for_any_jobs_and_needs_no_compiler() {
         ("planner", 700),
         ("schedule", 60),
         ("engine", 300),
+        ("firmware", 200),
     ] {
         let [one, three, reseeded] = ["--jobs 1", "--jobs 3", "--seed 1"].map(|flags| {
             finish(desk.command(&format!("fuzz {target} --cases {cases} {flags} --json -")).env("PATH", "")).exits(0)
@@ -133,6 +134,7 @@ fn a_stored_finding_of_every_target_replays() {
     let all = [
         "allocator",
         "engine",
+        "firmware",
         "function",
         "graph",
         "import",

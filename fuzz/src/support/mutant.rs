@@ -52,6 +52,15 @@ impl Mutant {
         })
     }
 
+    /// Each edit puts a hexadecimal digit somewhere in one of these ranges.
+    pub fn of_digits(file: &[u8], ranges: &[Range<usize>], u: &mut Unstructured) -> Result<Self> {
+        Self::with(file, u, |u| {
+            let range = u.choose(ranges)?;
+            let at = range.start + u.choose_index(range.len())?;
+            Ok(Edit::new(at..at + 1, [*u.choose(b"0123456789ABCDEF")?]))
+        })
+    }
+
     /// `words` are worth trying in place of the file's own.
     pub fn of_text(file: &[u8], words: &[&str], u: &mut Unstructured) -> Result<Self> {
         let tokens = runs(file, |byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));

@@ -21,6 +21,10 @@ pub const PIPELINE: &[u8] = include_bytes!("../../seeds/pipeline.toml");
 pub const MANIFEST: &[u8] = include_bytes!("../../seeds/module/manifest.json");
 pub const MODULE_OBJECT: &[u8] = include_bytes!("../../seeds/module/net.o");
 
+/// A board file with peripherals, and an SVD file that describes some of them.
+pub const BOARD: &[u8] = include_bytes!("../../seeds/firmware/board.toml");
+pub const SVD: &[u8] = include_bytes!("../../seeds/firmware/part.svd");
+
 /// Each holds 0 to 5, in two rows.
 pub const TENSORS: Files = embedded!(
     "data/counting-big-fortran.npy",

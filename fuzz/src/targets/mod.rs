@@ -2,6 +2,7 @@
 
 mod allocator;
 mod engine;
+mod firmware;
 mod graph;
 mod import;
 mod loader;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::allocator::AllocatorTarget;
 pub use self::engine::EngineTarget;
+pub use self::firmware::FirmwareTarget;
 pub use self::graph::{GraphCase, GraphSettings, GraphTarget};
 pub use self::import::ImportTarget;
 pub use self::loader::LoaderTarget;
@@ -50,6 +52,8 @@ pub enum Subject {
     User(Box<UserSettings>),
     /// The simulator's native tier.
     Engine,
+    /// Exceptions, the bus, and the readers of images, scripts, board files and SVD files.
+    Firmware,
 }
 
 /// Something to do with a target of any type.
@@ -71,6 +75,7 @@ impl Subject {
             Self::Pipeline => "pipeline",
             Self::User(settings) => settings.kind(),
             Self::Engine => "engine",
+            Self::Firmware => "firmware",
         }
     }
 
@@ -87,6 +92,7 @@ impl Subject {
             Self::Pipeline => visitor.visit(PipelineTarget),
             Self::User(settings) => visitor.visit(UserTarget::new(*settings)?),
             Self::Engine => visitor.visit(EngineTarget),
+            Self::Firmware => visitor.visit(FirmwareTarget),
         }
     }
 }

@@ -38,6 +38,7 @@ fn subject(arguments: &Fuzz, context: &Context) -> Result<Subject, Failure> {
         "schedule" => Subject::Schedule,
         "pipeline" => Subject::Pipeline,
         "engine" => Subject::Engine,
+        "firmware" => Subject::Firmware,
         "graph" => Subject::Graph(graph_settings(arguments)?),
         path if path.contains(['.', '/', ':']) || Path::new(path).exists() => {
             return Ok(Subject::User(Box::new(own_code::settings(arguments, context)?)));
@@ -45,7 +46,7 @@ fn subject(arguments: &Fuzz, context: &Context) -> Result<Subject, Failure> {
         other => {
             return Err(Failure::Input(format!(
                 "there is no target `{other}`; the targets are allocator, session, loader, import, planner, schedule, \
-                 pipeline, engine and graph, or give your own model, module or C file"
+                 pipeline, engine, firmware and graph, or give your own model, module or C file"
             )));
         }
     };

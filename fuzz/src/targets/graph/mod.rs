@@ -69,7 +69,8 @@ impl GraphTarget {
     /// The target with these settings.
     pub fn new(mut settings: GraphSettings) -> Self {
         if settings.boards.is_empty() {
-            let generic = || Board::all().into_iter().filter(|board| board.is_generic() && board.cores() == 1);
+            let generic =
+                || Board::of_first_release().into_iter().filter(|board| board.is_generic() && board.cores() == 1);
             // One batch in three gets a cluster of the same core.
             let clusters = generic().map(|board| board.with_cores(8).expect("a board may have that many"));
             settings.boards = generic().chain(generic()).chain(clusters).collect();

@@ -34,7 +34,8 @@ const BOARD_WORDS: &[&str] = &[
     "",
 ];
 
-static BOARD_FILES: LazyLock<Vec<String>> = LazyLock::new(|| Board::all().iter().map(board_file).collect());
+static BOARD_FILES: LazyLock<Vec<String>> =
+    LazyLock::new(|| Board::of_first_release().iter().map(board_file).collect());
 
 pub fn input(u: &mut Unstructured) -> Result<Input> {
     let (format, file) = match u.int_in_range(0..=13_u8)? {

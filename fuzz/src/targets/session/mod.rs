@@ -171,7 +171,7 @@ static PLATFORMS: LazyLock<Vec<Platform>> = LazyLock::new(|| {
         linker.finish()
     };
     let programs = |board: &Board| [0, 1].map(|variant| link(board, variant).expect("the kernels link"));
-    Board::all().into_iter().map(|board| Platform { programs: programs(&board), board }).collect()
+    Board::of_first_release().into_iter().map(|board| Platform { programs: programs(&board), board }).collect()
 });
 
 /// An object with the one function that the kernels lack.
