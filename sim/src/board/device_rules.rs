@@ -1,7 +1,8 @@
-//! What makes a board's second addresses, peripherals and options valid.
+//! What makes a board's second addresses, peripherals, clocks and options valid.
 
 use std::collections::HashSet;
 
+use super::clock::DividedClock;
 use super::peripheral::{ListedRegister, ModelKind, Peripheral};
 use super::{ARM_SYSTEM, Alias, Board, overlap};
 use crate::support::text::shortened;
@@ -14,6 +15,9 @@ const MAX_REGISTERS: usize = 1024;
 const MAX_SECOND_ADDRESSES: usize = 8;
 const MAX_FOLLOWS: usize = 32;
 const MAX_OPTIONS: usize = 64;
+const MAX_CLOCKS: usize = 32;
+const MAX_CLOCK_BITS: u32 = 8;
+const MAX_DIVISOR: u64 = 1 << 16;
 /// The host keeps each word that firmware writes there.
 const MAX_PLAIN_BYTES: u64 = 16 << 20;
 const MAX_PLIC_SOURCE: u32 = 127;
@@ -44,6 +48,7 @@ impl Board {
         let aliased: u64 = self.aliases().iter().map(|alias| alias.bytes).sum();
         require!(aliased <= MAX_ALIAS_BYTES, "the aliases together may be at most 1 GiB");
         require!(self.0.svd.as_deref() != Some(""), "`svd` is empty; give the path of an SVD file, or leave it out");
+        self.validate_clocks()?;
         self.validate_options()
     }
 
@@ -128,6 +133,14 @@ impl Board {
         }
         let clock_hz = peripheral.clock_hz.unwrap_or(1);
         require!((1..=4_000_000_000).contains(&clock_hz), "must have a `clock_hz` from 1 to 4_000_000_000");
+        if let Some(clock) = &peripheral.clock {
+            require!(peripheral.clock_hz.is_none(), "has both `clock` and `clock_hz`; leave one out");
+            require!(
+                self.clock_named(clock).is_some(),
+                "runs on `{}`, which is not in the board's `divided_clock` list; name one that is, or add it",
+                shortened(clock, 64)
+            );
+        }
         require!(matches!(peripheral.bits, None | Some(16 | 32)), "must have 16 or 32 `bits`");
         let takes_bits = matches!(peripheral.model, Some(ModelKind::Stm32Timer | ModelKind::NrfTimer));
         require!(peripheral.bits.is_none() || takes_bits, "is no `stm32-timer` or `nrf-timer`, so it takes no `bits`");
@@ -169,6 +182,15 @@ impl Board {
         Ok(())
     }
 
+    fn validate_clocks(&self) -> Result<(), String> {
+        require!(self.clocks().len() <= MAX_CLOCKS, "a board has at most {MAX_CLOCKS} clocks");
+        for (index, clock) in self.clocks().iter().enumerate() {
+            validate_clock(clock, &self.clocks()[..index], self.peripherals())
+                .map_err(|problem| format!("clock `{}` {problem}", shortened(&clock.name, 64)))?;
+        }
+        Ok(())
+    }
+
     fn validate_options(&self) -> Result<(), String> {
         let options = &self.0.option;
         require!(options.len() <= MAX_OPTIONS, "a board has at most {MAX_OPTIONS} options");
@@ -193,15 +215,67 @@ impl Board {
             let kept: Vec<_> = self.peripherals().iter().filter(|peripheral| is_clear(peripheral)).cloned().collect();
             self.edit().option.retain(|option| option.find(&kept).is_some());
             self.edit().peripheral = kept.into();
+            self.drop_broken_clocks();
         }
         self.drop_broken_aliases();
         self.drop_hidden_svd_registers();
+    }
+
+    /// A peripheral that loses its clock runs on the core's.
+    fn drop_broken_clocks(&mut self) {
+        let own = self.edit();
+        let mut kept = Vec::new();
+        for clock in std::mem::take(&mut own.divided_clock) {
+            if validate_clock(&clock, &kept, &own.peripheral).is_ok() {
+                kept.push(clock);
+            }
+        }
+        for peripheral in own.peripheral.to_mut() {
+            peripheral.clock.take_if(|name| !kept.iter().any(|clock| clock.name == *name));
+        }
+        own.divided_clock = kept;
     }
 
     pub(super) fn drop_broken_aliases(&mut self) {
         let kept = self.aliases().iter().filter(|alias| self.validate_alias(alias, &[]).is_ok()).copied().collect();
         self.edit().alias = kept;
     }
+}
+
+fn validate_clock(clock: &DividedClock, earlier: &[DividedClock], peripherals: &[Peripheral]) -> Result<(), String> {
+    let is_earlier = |name: &str| earlier.iter().any(|other| other.name == name);
+    require!(is_name(&clock.name), "{NAME_RULE}");
+    require!(!is_earlier(&clock.name), "is named twice; rename one");
+    if let Some(from) = &clock.from {
+        require!(
+            is_earlier(from),
+            "is from `{}`, which is not listed before it; list that first, or leave `from` out for the core's clock",
+            shortened(from, 64)
+        );
+    }
+    let bits = clock.fields.iter().map(|field| field.bits.width).fold(0, u32::saturating_add);
+    require!(
+        bits <= MAX_CLOCK_BITS,
+        "has {bits} bits in its `fields`; give at most {MAX_CLOCK_BITS}, or split it in two"
+    );
+    for field in &clock.fields {
+        let name = shortened(&field.register, 130);
+        let Some((peripheral, register)) = field.find(peripherals) else {
+            return Err(format!(
+                "has a field in `{name}`, which is not listed; add it to its peripheral's `registers`"
+            ));
+        };
+        let peripheral = &peripherals[peripheral];
+        require!(
+            peripheral.model.is_none() && peripheral.registers[register].counts_every.is_none(),
+            "has a field in `{name}`, which can change by itself; name a register with no `model` or `counts_every`"
+        );
+    }
+    let (given, needed) = (clock.divisors.len(), 1 << bits);
+    require!(given == needed, "has {given} `divisors`; give {needed}, one for each value of its `fields`");
+    let is_divisor = |divisor| (1..=MAX_DIVISOR).contains(divisor);
+    require!(clock.divisors.iter().all(is_divisor), "must have `divisors` from 1 to {MAX_DIVISOR}");
+    Ok(())
 }
 
 fn validate_register(register: &ListedRegister, peripheral: &Peripheral) -> Result<(), String> {

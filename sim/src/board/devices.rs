@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
+use super::clock::DividedClock;
 use super::peripheral::{ModelKind, Peripheral};
 use super::svd::Svd;
 use super::{Alias, Arch, Board, BoardError, Core, RegionKind, overlap};
@@ -60,6 +61,16 @@ impl Board {
 
     pub(crate) fn peripherals(&self) -> &[Peripheral] {
         &self.0.peripheral
+    }
+
+    /// The clocks that firmware divides. Each comes after the one that it is from.
+    pub(crate) fn clocks(&self) -> &[DividedClock] {
+        &self.0.divided_clock
+    }
+
+    /// The place in [`clocks`](Self::clocks) of the one with this name.
+    pub(crate) fn clock_named(&self, name: &str) -> Option<usize> {
+        self.clocks().iter().position(|clock| clock.name == name)
     }
 
     /// Whether any peripheral can be a console.
@@ -149,10 +160,10 @@ impl Board {
         }
     }
 
-    /// The SVD file that the board file names. [`with_svd`](Self::with_svd) takes its contents.
+    /// The SVD file that the board file names, until [`with_svd`](Self::with_svd) has been given its contents.
     #[doc(hidden)]
     pub fn svd_file(&self) -> Option<&Path> {
-        self.0.resolved_svd.as_deref().or(self.0.svd.as_deref().map(Path::new))
+        self.0.resolved_svd.as_deref().or(self.0.svd.as_deref().map(Path::new)).filter(|_| !self.0.has_read_svd)
     }
 
     /// The same board with the registers of an SVD file. `origin` names it in errors.
@@ -160,7 +171,8 @@ impl Board {
     pub fn with_svd(&self, bytes: &[u8], origin: &str) -> Result<Self, BoardError> {
         let svd = Svd::parse(bytes).map_err(|problem| BoardError::Invalid { origin: origin.into(), problem })?;
         let mut board = self.clone();
-        board.edit().svd_registers = svd;
+        let own = board.edit();
+        (own.svd_registers, own.has_read_svd) = (svd, true);
         board.drop_hidden_svd_registers();
         Ok(board)
     }

@@ -4,6 +4,7 @@ use std::mem::take;
 
 use serde::Deserialize;
 
+use super::clock::DividedClock;
 use super::peripheral::{Peripheral, overlay};
 use super::{Alias, Board, Region};
 
@@ -21,6 +22,8 @@ pub(super) struct Changes {
     memory: Vec<Region>,
     #[serde(default)]
     alias: Vec<Alias>,
+    #[serde(default)]
+    divided_clock: Vec<DividedClock>,
     #[serde(default)]
     peripheral: Vec<Peripheral>,
 }
@@ -50,6 +53,7 @@ impl Changes {
         own.clock_hz = self.clock_hz.unwrap_or(own.clock_hz);
         own.svd = self.svd;
         overlay(&mut own.memory, self.memory, |one, other| one.name == other.name, |old, new| *old = new);
+        overlay(&mut own.divided_clock, self.divided_clock, |one, other| one.name == other.name, |old, new| *old = new);
         overlay(own.peripheral.to_mut(), self.peripheral, |one, other| one.name == other.name, Peripheral::merge);
         board.drop_broken_aliases();
         overlay(&mut board.edit().alias, self.alias, |one, other| one.start == other.start, |old, new| *old = new);

@@ -1,5 +1,6 @@
 //! Boards as validated data: a core, a clock, a memory map and peripherals, read from TOML.
 
+mod clock;
 mod cores;
 mod device_rules;
 mod devices;
@@ -16,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
+use self::clock::DividedClock;
 pub use self::cores::{Arch, Core, Fpu};
 pub(crate) use self::cores::{Extension, Pipeline};
 use self::extension::Changes;
@@ -200,6 +202,8 @@ struct Description {
     alias: Vec<Alias>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     option: Vec<PartOption>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    divided_clock: Vec<DividedClock>,
     #[serde(default, skip_serializing_if = "Peripherals::is_empty")]
     peripheral: Peripherals,
     /// `svd` from the board file's folder, if the board came from a file.
@@ -207,6 +211,9 @@ struct Description {
     resolved_svd: Option<PathBuf>,
     #[serde(skip)]
     svd_registers: Svd,
+    /// Whether `svd_registers` has been filled from a file, so that none is left to read.
+    #[serde(skip)]
+    has_read_svd: bool,
 }
 
 /// A microcontroller: its core, clock, memory map and peripherals. It is cheap to clone.

@@ -62,6 +62,9 @@ pub(crate) struct Peripheral {
     pub interrupts: Option<Vec<u32>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clock_hz: Option<u64>,
+    /// The name of one of the board's divided clocks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bits: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -107,7 +110,9 @@ impl Peripheral {
         self.bytes = newer.bytes.or(self.bytes);
         self.model = newer.model.or(self.model);
         self.interrupts = newer.interrupts.or(self.interrupts.take());
-        self.clock_hz = newer.clock_hz.or(self.clock_hz);
+        if newer.clock_hz.is_some() || newer.clock.is_some() {
+            (self.clock_hz, self.clock) = (newer.clock_hz, newer.clock);
+        }
         self.bits = newer.bits.or(self.bits);
         self.plain = newer.plain.or(self.plain);
         self.also_at = newer.also_at.or(self.also_at.take());
@@ -203,11 +208,11 @@ impl From<Follow> for String {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Field {
     pub low: u32,
-    width: u32,
+    pub width: u32,
 }
 
 impl Field {
-    fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         let (high, low) = text.split_once(':').unwrap_or((text, text));
         let (high, low): (u32, u32) = (high.trim().parse().ok()?, low.trim().parse().ok()?);
         (low <= high && high < 32).then(|| Self { low, width: high - low + 1 })
@@ -240,10 +245,15 @@ pub(super) struct PartOption {
 impl PartOption {
     /// The places of its peripheral, and of its register there.
     pub fn find(&self, peripherals: &[Peripheral]) -> Option<(usize, usize)> {
-        let (peripheral, register) = self.register.split_once('.')?;
-        let index = peripherals.iter().position(|known| known.name == peripheral)?;
-        Some((index, peripherals[index].register_named(register)?))
+        find_register(&self.register, peripherals)
     }
+}
+
+/// The places of the peripheral and the listed register that a name such as `FLASH.OPTR` stands for.
+pub(super) fn find_register(name: &str, peripherals: &[Peripheral]) -> Option<(usize, usize)> {
+    let (peripheral, register) = name.split_once('.')?;
+    let index = peripherals.iter().position(|known| known.name == peripheral)?;
+    Some((index, peripherals[index].register_named(register)?))
 }
 
 /// A board's peripherals, which the boards that are derived from it share.

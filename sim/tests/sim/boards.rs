@@ -142,6 +142,19 @@ memory = [
 peripheral = [{ name = "RCC", registers = [{ offset = 0, reset = 0x61 }] }, { name = "FPGA", start = 0x6400_0000 }]
 "#;
 
+/// Format 1 with divided clocks. This text must open in every later release.
+const CLOCKS: &str = r#"
+extends = "cortex-m4"
+divided_clock = [
+  { name = "AHB", fields = ["RCC.CFGR.7"], divisors = [1, 512] },
+  { name = "APB", from = "AHB", fields = ["RCC.CFGR.15", "RCC.CFGR.0"], divisors = [1, 2, 1, 4] },
+]
+peripheral = [
+  { name = "RCC", start = 0x5000_0000, registers = [{ name = "CFGR", offset = 8 }] },
+  { name = "TIM2", start = 0x4000_0000, model = "stm32-timer", clock = "APB" },
+]
+"#;
+
 fn parsed(text: &str) -> Board {
     Board::from_toml(text, "mine.toml").unwrap()
 }
@@ -172,7 +185,7 @@ fn every_key_is_stored_as_it_was_read_and_no_other_is_added() {
     let keys: Vec<_> = toml::Table::try_from(parsed(FORMAT_1)).unwrap().into_iter().map(|(key, _)| key).collect();
     let old = "clock_hz core cores description format fpu generic memory name stack_bytes unaligned_access";
     assert_eq!(keys.join(" "), old);
-    for board in Board::all().into_iter().chain([board, parsed(EXTENSION)]) {
+    for board in Board::all().into_iter().chain([board, parsed(EXTENSION), parsed(CLOCKS)]) {
         assert_eq!(parsed(&toml::to_string(&board).unwrap()), board);
     }
 }
@@ -219,6 +232,36 @@ fn each_mistake_about_peripherals_is_refused_with_its_cause() {
         ("bit = 22", "bit = 32", "from 0 to 31"),
     ];
     assert_refusals(FORMAT_1_WITH_PERIPHERALS, &cases);
+}
+
+#[test]
+fn each_mistake_about_clocks_is_refused_with_its_cause() {
+    let cases = [
+        ("CFGR.7", "CFGR.32", "line 4"),
+        ("CFGR.7", "CFGR", "is not a field"),
+        ("CFGR.7", "CR.7", "clock `AHB` has a field in `RCC.CR`, which is not listed"),
+        ("CFGR.7", "CFGR.7:6", "has 2 `divisors`; give 4"),
+        ("CFGR.7", "CFGR.31:0", "has 32 bits"),
+        ("512", "0", "from 1 to 65536"),
+        ("512", "65537", "from 1 to 65536"),
+        ("AHB", "A B", "needs a `name`"),
+        ("AHB", "APB", "named twice"),
+        ("from = \"AHB", "from = \"APB", "not listed before it"),
+        ("offset = 8", "offset = 8, counts_every = 1", "can change by itself"),
+        ("clock = \"APB", "clock = \"APB1", "`TIM2` runs on `APB1`"),
+        ("model", "clock_hz = 1, model", "both `clock` and `clock_hz`"),
+    ];
+    assert_refusals(CLOCKS, &cases);
+}
+
+#[test]
+fn a_timer_loses_its_clock_to_a_fixed_one_or_with_its_register() {
+    let fixed = parsed("extends = 'stm32f746zg'\nperipheral = [{ name = 'TIM2', clock_hz = 1000 }]");
+    let board = parsed(CLOCKS);
+    let ram = Region::new("ram", RegionKind::Ram, 0x5000_0000..0x5001_0000);
+    let moved = board.with_memory(vec![board.flash().clone(), ram]).unwrap();
+    let has_clock = |board| stored_peripheral(board, "TIM2").unwrap().get("clock").is_some();
+    assert_eq!([&board, &fixed, &moved].map(has_clock), [true, false, false]);
 }
 
 #[test]
@@ -318,8 +361,8 @@ fn a_bad_svd_file_is_refused_with_its_line_and_without_harm() {
         ("<?xml version='1.0'?><package/>".into(), "not an SVD file"),
         (String::new(), "the file is empty"),
     ];
-    let board = parsed(FORMAT_1);
-    board.with_svd(with(&array("<dim>2</dim>")).as_bytes(), "part.svd").unwrap();
+    let board = parsed(FORMAT_1_WITH_PERIPHERALS);
+    assert_eq!(board.with_svd(with(&array("<dim>2</dim>")).as_bytes(), "part.svd").unwrap().svd_file(), None);
     for (text, cause) in cases {
         let message = board.with_svd(text.as_bytes(), "part.svd").expect_err(cause).to_string();
         assert!(message.starts_with("part.svd: ") && message.contains(cause), "{cause}: {message}");

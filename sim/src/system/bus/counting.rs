@@ -14,23 +14,38 @@ pub(super) fn divide(dividend: u128, divisor: u64) -> (u128, u64) {
 pub(super) struct Clock {
     own_hz: u64,
     core_hz: u64,
-    /// The cycle at which it had not yet ticked.
-    pub origin: u64,
+    /// The cycle from which it has had this rate, and how often it had ticked by then.
+    origin: u64,
+    earlier_ticks: u128,
 }
 
 impl Clock {
     pub fn new(own_hz: u64, core_hz: u64, origin: u64) -> Self {
-        if own_hz == core_hz { Self { own_hz: 1, core_hz: 1, origin } } else { Self { own_hz, core_hz, origin } }
+        let (own_hz, core_hz) = if own_hz == core_hz { (1, 1) } else { (own_hz, core_hz) };
+        Self { own_hz, core_hz, origin, earlier_ticks: 0 }
+    }
+
+    /// Counts from 0 again at this cycle.
+    pub fn restart(&mut self, cycle: u64) {
+        (self.origin, self.earlier_ticks) = (cycle, 0);
+    }
+
+    /// From this cycle on, ticks once in `divisor` cycles. If that is a change, a tick that is under way starts again.
+    pub fn set_divisor(&mut self, divisor: u64, cycle: u64) {
+        if (self.own_hz, self.core_hz) != (1, divisor) {
+            *self = Self { own_hz: 1, core_hz: divisor, origin: cycle, earlier_ticks: self.ticks_at(cycle) };
+        }
     }
 
     /// How often it has ticked by this cycle.
     pub fn ticks_at(self, cycle: u64) -> u128 {
-        divide(u128::from(cycle - self.origin) * u128::from(self.own_hz), self.core_hz).0
+        self.earlier_ticks + divide(u128::from(cycle - self.origin) * u128::from(self.own_hz), self.core_hz).0
     }
 
     /// The first cycle by which it has ticked this often, if cycles can be counted that far.
     pub fn cycle_of(self, ticks: u128) -> Option<u64> {
-        let (whole, rest) = divide(ticks.checked_mul(self.core_hz.into())?, self.own_hz);
+        let (whole, rest) =
+            divide(ticks.saturating_sub(self.earlier_ticks).checked_mul(self.core_hz.into())?, self.own_hz);
         u64::try_from(whole).ok()?.checked_add((rest > 0).into())?.checked_add(self.origin)
     }
 }

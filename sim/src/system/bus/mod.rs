@@ -3,6 +3,7 @@
 //! Time is the core's cycle count, which every call passes as `now`. A peripheral is brought up to date only when it
 //! is accessed or one of its lines is due to rise, so time is free however far it jumps.
 
+mod clock_tree;
 mod console;
 mod counting;
 mod model;
@@ -16,6 +17,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use self::clock_tree::ClockTree;
 use self::console::Console;
 use self::model::Store;
 use self::unit::{EXTERNAL, Signals, Unit};
@@ -28,6 +30,7 @@ struct Layout {
     windows: Vec<(Range<u64>, usize)>,
     /// The units that can raise an interrupt.
     wired: Vec<usize>,
+    clocks: ClockTree,
     clint: Option<usize>,
     plic: Option<usize>,
     is_risc_v: bool,
@@ -59,6 +62,7 @@ impl Bus {
         let layout = Layout {
             windows,
             wired: places().filter(|place| units[*place].wires.is_some()).collect(),
+            clocks: ClockTree::new(board),
             clint: places().find(|place| units[*place].kind == Some(ModelKind::Clint)),
             plic: places().find(|place| units[*place].kind == Some(ModelKind::Plic)),
             is_risc_v: board.target().arch() == Arch::RiscV,
@@ -74,6 +78,7 @@ impl Bus {
             next_event: None,
             exit_code: None,
         };
+        bus.layout.clocks.set_rates(&mut bus.units, now);
         bus.console.reconnect(&mut bus.units, now);
         bus.gather();
         bus
@@ -86,6 +91,7 @@ impl Bus {
             unit.reset(peripheral, self.now);
         }
         self.written.clear();
+        self.layout.clocks.set_rates(&mut self.units, self.now);
         self.console.reconnect(&mut self.units, self.now);
         self.gather();
     }
@@ -112,6 +118,10 @@ impl Bus {
         {
             if let Some(code) = self.units[place].take_exit_code() {
                 (self.exit_code, self.console.has_news) = (Some(code), true);
+            }
+            if self.layout.clocks.is_set_by(place) {
+                self.layout.clocks.set_rates(&mut self.units, self.now);
+                self.gather();
             }
         } else {
             let (key, old) = self.plain_word(address, found)?;

@@ -55,7 +55,8 @@ impl Unit {
     }
 
     pub fn reset(&mut self, peripheral: &Peripheral, now: u64) {
-        (self.clock.origin, self.ticks) = (now, 0);
+        self.clock.restart(now);
+        self.ticks = 0;
         self.registers.reset();
         self.model = peripheral.model.map(|kind| models::create(kind, peripheral.bits.unwrap_or(32)));
         if let Some(model) = &mut self.model {
@@ -91,6 +92,12 @@ impl Unit {
     pub fn advance(&mut self, now: u64) {
         self.catch_up(now);
         self.refresh();
+    }
+
+    /// From now on, its clock ticks once in this many cycles.
+    pub fn divide_clock(&mut self, divisor: u64, now: u64) {
+        self.clock.set_divisor(divisor, now);
+        self.advance(now);
     }
 
     pub fn read(&mut self, offset: u32, lanes: u32, now: u64) -> Option<u32> {

@@ -1,5 +1,6 @@
 //! The bus, driven as a program would drive it.
 
+mod clocks;
 mod registers;
 mod rig;
 mod timers;
