@@ -24,6 +24,8 @@ use crate::{Error, Fault, Progress, files, symbol};
 const SLICE: u64 = 1 << 20;
 /// Sleep takes no instructions, so a program that has no time limit needs this one.
 const MAX_SLEEP: Duration = Duration::from_secs(3600);
+/// The same for what UARTs and ITM print, each byte of which costs the host as much as thousands of instructions.
+const MAX_SERIAL_BYTES: u64 = 4 << 20;
 
 /// Why a run stops.
 enum End {
@@ -50,6 +52,7 @@ pub(super) struct Run<'a> {
     max_instructions: u64,
     time_limit: Option<Duration>,
     progress: Option<Progress>,
+    serial_bytes: u64,
     /// What the device was last told.
     alarm: Option<u64>,
 }
@@ -75,6 +78,7 @@ impl<'a> Run<'a> {
             semihosting: Semihosting::new(&executable.name, &host.arguments, host.folder.as_deref(), free_memory)?,
             max_instructions: host.max_instructions,
             time_limit: host.time_limit,
+            serial_bytes: 0,
             progress: host.progress,
             alarm: None,
         })
@@ -162,7 +166,7 @@ impl<'a> Run<'a> {
         if let Some(code) = device.take_exit_code() {
             return Ok(Some(End::Exit(code)));
         }
-        if let Some(message) = self.overtime(device).or_else(|| self.overslept(device)) {
+        if let Some(message) = self.overtime(device).or_else(|| self.overslept(device)).or_else(|| self.flooded()) {
             return Ok(Some(End::Fault(CpuFault::new(FaultKind::TimeLimit, device.register(Register::Pc)?, message))));
         }
         if let Some(keyboard) = &mut self.keyboard {
@@ -185,7 +189,9 @@ impl<'a> Run<'a> {
     }
 
     fn collect_output(&mut self, device: &mut Simulator, is_last_chance: bool) -> Result<(), Error> {
-        for bytes in [device.take_console_output(), self.rtt.drain(device, is_last_chance)] {
+        let serial = device.take_console_output();
+        self.serial_bytes += serial.len() as u64;
+        for bytes in [serial, self.rtt.drain(device, is_last_chance)] {
             let printed = self.console.print(Stream::Output, &bytes);
             printed.map_err(|problem| Error::file(&self.firmware.executable.name, problem))?;
         }
@@ -213,6 +219,11 @@ impl<'a> Run<'a> {
         let slept = device.sleep_cycles().saturating_sub(self.dialogue.cycles_waited());
         let message = "it has slept for an hour of simulated time; set a time limit to stop it sooner or later";
         (self.time_limit.is_none() && slept >= self.cycles_in(MAX_SLEEP)).then(|| message.into())
+    }
+
+    fn flooded(&self) -> Option<String> {
+        let message = "it has printed 4 MiB by UART or ITM; set a time limit to stop it sooner or later";
+        (self.time_limit.is_none() && self.serial_bytes >= MAX_SERIAL_BYTES).then(|| message.into())
     }
 
     /// What may explain a program that did not finish, as more clauses.

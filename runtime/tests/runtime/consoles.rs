@@ -194,6 +194,12 @@ fn a_program_that_sleeps_for_an_hour_is_stopped_unless_it_has_a_time_limit() {
 }
 
 #[test]
+fn a_program_that_prints_without_end_is_stopped() {
+    let ran = Chip::new(ARM, "hello.c -DBODY=for(;;)*(volatile*)0xe0000000=0x0a616161;").run(|_| ());
+    assert_says(ran.fault(), &["printed 4 MiB", "set a time limit"]);
+}
+
+#[test]
 fn a_limit_names_the_register_that_the_program_is_stuck_on() {
     let chip = Chip::new(ARM, "shell.c");
     let ran = chip.run(|host| (host.script, host.time_limit) = (Script::parse("wait 1s", "").ok(), milliseconds(50)));

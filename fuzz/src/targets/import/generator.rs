@@ -118,7 +118,8 @@ fn board_file(board: &Board) -> String {
         format!("format = 1\nname = {name:?}\ncore = {:?}\nfpu = {:?}\n", target.core.name(), target.fpu.name());
     let _ = writeln!(text, "generic = {}\ncores = {}", board.is_generic(), board.cores());
     let _ = writeln!(text, "clock_hz = {}\nstack_bytes = {}", board.clock_hz(), board.stack_bytes());
-    for region in board.memory() {
+    // Seeds depend on this text, so it leaves out the regions that boards have gained since the first release.
+    for region in board.memory().iter().filter(|region| !matches!(&*region.name, "blockram" | "backup")) {
         text += "[[memory]]\n";
         let fields = serde_json::to_value(region).expect("a region is plain data");
         for (key, value) in fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {

@@ -73,11 +73,12 @@ impl Simulator {
         });
     }
 
-    /// The lowest address in RAM that holds these bytes, which are not all 0.
+    /// The lowest address in RAM, or else in writable flash, that holds these bytes. They are not all 0.
     pub fn find_in_ram(&self, needle: &[u8]) -> Option<u64> {
         let machine = &self.main.machine;
         let writable = machine.board.storage().filter(|region| region.kind == RegionKind::Ram || region.writable);
-        writable.filter_map(|region| machine.memory.find(region.range(), needle)).min()
+        let found = writable.filter_map(|region| Some((region.writable, machine.memory.find(region.range(), needle)?)));
+        found.min().map(|(_, address)| address)
     }
 
     /// The part of the cycle count that was spent asleep.
