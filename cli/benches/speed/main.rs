@@ -16,7 +16,7 @@ use microrig::{Arg, Array, Board, DType, Sanitize, Session, Toolchain, Toolchain
 
 use crate::support::{Desk, here};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 /// About how many instructions a long run has.
 const LONG_RUN: u64 = 1_500_000_000;
 const MODELS: [&str; 4] = ["pretrainedResnet_quant", "kws_ref_model", "vww_96_int8", "pretrainedResnet"];

@@ -103,7 +103,8 @@ fn a_model_too_big_for_the_board_gives_the_bytes_needed_and_available() {
 #[test]
 fn one_failing_board_fails_the_check_and_the_others_still_run() {
     let desk = Desk::new();
-    desk.write("tiny.toml", include_str!("../../../sim/boards/nrf52840.toml").replace("0x4_0000", "700"));
+    let ram = "{ name = 'ram', kind = 'ram', start = 0x2000_0000, bytes = 700 }";
+    desk.write("tiny.toml", format!("extends = 'nrf52840'\nname = 'tiny'\nmemory = [{ram}]"));
     let report = desk.microrig("check example:digits --board tiny.toml --board rv32imc --json -").exits(1).report();
     assert_eq!([&report["runs"][0]["verdict"], &report["runs"][1]["verdict"]], ["fail", "pass"]);
 }

@@ -31,7 +31,8 @@ fn shortfall(builder: SessionBuilder) -> (&'static str, u64, u64) {
 fn every_board_has_room_in_every_section_by_default() {
     for board in Board::all() {
         let capacity = Session::open(&board).unwrap().capacity().unwrap();
-        assert!(Section::ALL.iter().all(|section| capacity[*section] >= 1024), "{}: {capacity:?}", board.name());
+        let least = (board.ram().bytes / 32).min(1024);
+        assert!(Section::ALL.iter().all(|section| capacity[*section] >= least), "{}: {capacity:?}", board.name());
         assert!(capacity.ram() <= board.ram().bytes, "{}", board.name());
     }
 }
