@@ -136,3 +136,10 @@ fn a_stack_limit_register_is_a_floor_and_a_tasks_stack_is_no_overflow() {
     assert_eq!(bench.set(0, RAM + 0x100).finish().get(2), 2);
     assert_eq!(bench.device.peak_stack_bytes(), 0);
 }
+
+#[test]
+fn a_store_into_the_straight_code_ahead_takes_effect_at_once() {
+    // The store turns the `udf` into `movs r4, #7`. Host code stops short of the `udf`, and Unicorn's block does not.
+    let source = "adr r0, 1f; ldr r1, =0x2407; strh r1, [r0]; nop; nop; nop; .balign 4; 1: udf #0; bkpt";
+    assert_eq!(Bench::new("mps2-an386", source).finish().get(4), 7);
+}

@@ -206,6 +206,9 @@ impl Running<'_> {
     /// Every check of one instruction that is about to run.
     fn check_instruction(&mut self, cpu: &Cpu, instruction: &Instruction) -> Option<Reason> {
         let pc = instruction.address;
+        if let Some(range) = self.tracker.changed_code.take() {
+            return Some(Reason::Exit(Exit::CodeChanged(range)));
+        }
         if (self.machine.run.is_one_step || self.machine.breakpoints.contains(&pc)) && !self.is_first_of_run(pc) {
             return Some(Reason::Exit(Exit::Stop(Stop::Breakpoint)));
         }

@@ -77,7 +77,7 @@ impl Tracker {
         }
     }
 
-    /// Has the translations of these bytes dropped once the running block ends.
+    /// Has the translations of these bytes dropped at the next probe or block.
     pub fn note_changed_code(&mut self, range: Range<u64>) {
         let earlier = self.changed_code.take().unwrap_or(range.clone());
         self.changed_code = Some(earlier.start.min(range.start)..earlier.end.max(range.end));

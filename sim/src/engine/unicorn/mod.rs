@@ -225,6 +225,9 @@ impl Engine for Unicorn {
             }
         };
         self.copy_out(machine);
+        if let Some(range) = self.tracker.changed_code.take() {
+            machine.translated.suspect(range);
+        }
         if self.tracker.stack_switch.take().is_some() {
             machine.note_replaced_stack(machine.general(machine.target.stack_pointer()));
         }

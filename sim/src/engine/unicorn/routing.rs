@@ -99,6 +99,10 @@ impl Running<'_> {
             }
             return false;
         }
+        if let Some(addresses) = self.probes_to_follow_store(cpu, access) {
+            self.halt_at(cpu, cpu.pc(), Reason::NeedsProbes(addresses));
+            return false;
+        }
         if !self.machine.watchpoints.is_empty()
             && let Some(watched) = self.watched(cpu, access)
             && !self.is_first_of_run(cpu.pc())
@@ -115,6 +119,20 @@ impl Running<'_> {
         self.tracker.allowed = access.address / WIDEST * WIDEST..access.range().end.next_multiple_of(WIDEST);
         self.wait_for_flash(cpu, access);
         true
+    }
+
+    /// Unicorn would finish a block as it was translated. So before a store into the rest of it, that gets probes, the
+    /// first of which ends the block. Gives their addresses, if any is missing.
+    fn probes_to_follow_store(&self, cpu: &Cpu, access: Access) -> Option<Vec<u64>> {
+        let (instructions, memory) = (self.tracker.blocks.running(), &self.machine.memory);
+        let (first, last) =
+            instructions.first().zip(instructions.last()).filter(|_| access.kind == AccessKind::Write)?;
+        let (code, stored) = (memory.resolve(first.address), memory.resolve(access.address));
+        if !overlap(&(code..code + (last.end() - first.address)), &(stored..stored + access.bytes)) {
+            return None;
+        }
+        let later: Vec<_> = instructions.iter().map(|own| own.address).filter(|address| *address > cpu.pc()).collect();
+        later.iter().any(|address| !self.tracker.probes.has(*address)).then_some(later)
     }
 
     fn race(&mut self, cpu: &Cpu, access: Access) -> Option<CpuFault> {
