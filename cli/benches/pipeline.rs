@@ -49,7 +49,8 @@ fn main() {
     let pipelines =
         [1, 2].map(|stages| Bench::new(&board).split(&graph, stages, compile).unwrap().build(&board, compile).unwrap());
     let input = &microrig::seeded_inputs(&[graph[graph.inputs()[0]].tensor_type.clone()], 0)[0];
-    let items = ((4.0 * ROUND_SECONDS / stream(&pipelines[0], input, 4).0) as usize).max(10);
+    // Enough that the code is hot for most of them.
+    let items = (400.0 * ROUND_SECONDS / stream(&pipelines[0], input, 400).0) as usize + 10;
 
     let mut best = [f64::INFINITY; 2];
     for _ in 0..ROUNDS {

@@ -41,7 +41,8 @@ fn layer(model: &mut Model, code: i32, inputs: &[i32], options: &[tflite::Field]
 
 fn convolution(model: &mut Model, x: i32) -> i32 {
     let (kernel, bias) = (weights(model, &[4, 3, 3, 4], x), weights(model, &[4], x));
-    layer(model, CONV_2D, &[x, kernel, bias], &[Int(0), Int(1), Int(1), Int(1)])
+    // The type of its options, then same padding, strides of 1, and ReLU.
+    layer(model, CONV_2D, &[x, kernel, bias], &[Int(1), Int(0), Int(1), Int(1), Int(1)])
 }
 
 fn dense(model: &mut Model, x: i32, [from, to]: [i32; 2]) -> i32 {
