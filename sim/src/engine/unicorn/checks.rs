@@ -121,6 +121,7 @@ impl Running<'_> {
         self.tracker.may_have_changed_floats |= analysis.may_change_floats;
         self.tracker.aligned &= analysis.keeps_aligned;
         self.tracker.keeps_next_block = false;
+        self.tracker.is_block_stale = false;
         Ok(())
     }
 
@@ -206,7 +207,9 @@ impl Running<'_> {
     /// Every check of one instruction that is about to run.
     fn check_instruction(&mut self, cpu: &Cpu, instruction: &Instruction) -> Option<Reason> {
         let pc = instruction.address;
-        if let Some(range) = self.tracker.changed_code.take() {
+        if self.tracker.is_block_stale
+            && let Some(range) = self.tracker.changed_code.take()
+        {
             return Some(Reason::Exit(Exit::CodeChanged(range)));
         }
         if (self.machine.run.is_one_step || self.machine.breakpoints.contains(&pc)) && !self.is_first_of_run(pc) {

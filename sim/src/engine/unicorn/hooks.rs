@@ -55,6 +55,8 @@ pub(super) struct Tracker {
     /// The aligned doublewords that hold the checked access which was last allowed.
     pub allowed: Range<u64>,
     pub changed_code: Option<Range<u64>>,
+    /// The running block has stored into what is left of it.
+    pub is_block_stale: bool,
 }
 
 impl Tracker {
@@ -74,10 +76,11 @@ impl Tracker {
             may_have_changed_floats: true,
             allowed: 0..0,
             changed_code: None,
+            is_block_stale: false,
         }
     }
 
-    /// Has the translations of these bytes dropped at the next probe or block.
+    /// Has the translations of these bytes dropped once the running block ends.
     pub fn note_changed_code(&mut self, range: Range<u64>) {
         let earlier = self.changed_code.take().unwrap_or(range.clone());
         self.changed_code = Some(earlier.start.min(range.start)..earlier.end.max(range.end));

@@ -99,9 +99,15 @@ impl Running<'_> {
             }
             return false;
         }
-        if let Some(addresses) = self.probes_to_follow_store(cpu, access) {
-            self.halt_at(cpu, cpu.pc(), Reason::NeedsProbes(addresses));
-            return false;
+        // Unicorn would finish the block as it was translated. So the rest of it gets probes, and the first ends it.
+        if self.stores_into_rest_of_block(cpu, access) {
+            let addresses = self.tracker.blocks.running().iter().map(|own| own.address);
+            let later: Vec<_> = addresses.filter(|address| *address > cpu.pc()).collect();
+            if later.iter().any(|address| !self.tracker.probes.has(*address)) {
+                self.halt_at(cpu, cpu.pc(), Reason::NeedsProbes(later));
+                return false;
+            }
+            self.tracker.is_block_stale = true;
         }
         if !self.machine.watchpoints.is_empty()
             && let Some(watched) = self.watched(cpu, access)
@@ -121,18 +127,11 @@ impl Running<'_> {
         true
     }
 
-    /// Unicorn would finish a block as it was translated. So before a store into the rest of it, that gets probes, the
-    /// first of which ends the block. Gives their addresses, if any is missing.
-    fn probes_to_follow_store(&self, cpu: &Cpu, access: Access) -> Option<Vec<u64>> {
-        let (instructions, memory) = (self.tracker.blocks.running(), &self.machine.memory);
-        let (first, last) =
-            instructions.first().zip(instructions.last()).filter(|_| access.kind == AccessKind::Write)?;
-        let (code, stored) = (memory.resolve(first.address), memory.resolve(access.address));
-        if !overlap(&(code..code + (last.end() - first.address)), &(stored..stored + access.bytes)) {
-            return None;
-        }
-        let later: Vec<_> = instructions.iter().map(|own| own.address).filter(|address| *address > cpu.pc()).collect();
-        later.iter().any(|address| !self.tracker.probes.has(*address)).then_some(later)
+    fn stores_into_rest_of_block(&self, cpu: &Cpu, access: Access) -> bool {
+        let (Some(end), AccessKind::Write) = (self.tracker.blocks.running_end(), access.kind) else { return false };
+        let (pc, memory) = (cpu.pc(), &self.machine.memory);
+        let (code, stored) = (memory.resolve(pc), memory.resolve(access.address));
+        overlap(&(code..code + end.saturating_sub(pc)), &(stored..stored + access.bytes))
     }
 
     fn race(&mut self, cpu: &Cpu, access: Access) -> Option<CpuFault> {
