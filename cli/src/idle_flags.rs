@@ -148,7 +148,7 @@ struct Rule {
     message: &'static str,
 }
 
-const MEMORY_PLAN: &[&str] = &["keep-inputs", "pool", "emit-plan", "plan"];
+const MEMORY_PLAN: &[&str] = &["optimize", "keep-inputs", "pool", "emit-plan", "plan"];
 const READING: &[&str] = &["shape", "signature", "rounding", "cut"];
 const IMAGES: &[&str] = &["imagenet", "crop", "filter", "pixels", "mean", "std", "channel-order"];
 const SOUND: &[&str] = &["sample-rate"];
@@ -177,6 +177,7 @@ const FOR_MODELS_OF_A_SUITE: &[&str] = &[
     "cc",
     "cflags",
     "no-fuse",
+    "optimize",
     "keep-inputs",
     "pool",
     "cores",
@@ -199,8 +200,8 @@ const REFUSALS: &[Rule] = &[
     Rule {
         flags: MEMORY_PLAN,
         is_idle: |situation| situation.code_is_not(&[Generated]),
-        message: "--keep-inputs, --pool, --emit-plan and --plan apply only when microrig compiles a given model; leave \
-                  them out",
+        message: "--optimize, --keep-inputs, --pool, --emit-plan and --plan apply only when microrig compiles a given \
+                  model; leave them out",
     },
     Rule {
         flags: &["stages"],

@@ -139,8 +139,8 @@
 
 pub use microrig_compiler::graph::{Graph, Rounding};
 pub use microrig_compiler::{
-    AotProject, AotTensor, Error as CompileError, Options as CompileOptions, Sources, Split, Technique, Toolchain,
-    ToolchainOptions, generate, plan, split,
+    AotProject, AotTensor, Error as CompileError, Optimize, Options as CompileOptions, Sources, Split, Technique,
+    Toolchain, ToolchainOptions, generate, plan, split,
 };
 pub use microrig_golden::report::{self, Report, Verdict};
 pub use microrig_golden::suite::Suite;

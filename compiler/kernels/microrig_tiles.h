@@ -100,9 +100,14 @@ MR_TILE_IN_ASSEMBLY(mr_tile_armv6m_1x4, int32_t, int8_t, int8_t,
 /* ---- int8 with the DSP extension. The depth is a multiple of 4, and of 16 for a `deep` function. ----
  *
  * 1x4: the weights are [blocks][depth / 4][4 filters][4].
- * 3x2: the patches have been through mr_widen_patches, and each four rows of the weights are in the order 0, 2, 1, 3. */
+ * 3x2: the patches are widened, and each four rows of the weights are in the order 0, 2, 1, 3.
+ *
+ * A `stacked` function takes the rows in that order too, and each int16 of its weights is a + 256 * b, for the weights
+ * a and b of two filters. Multiplied as it is, that gives the first filter's sum plus 256 times the second's, so only a
+ * need be unpacked. The second's sum must fit in 24 bits. A word holds two rows, and the 1x4 has two such side by side.
+ */
 
-/* Turns three patches into pairs of int16: [depth / 4][elements 0 and 2, then 1 and 3][3 patches]. */
+/* Widened patches are pairs of int16: [depth / 4][elements 0 and 2, then 1 and 3][3 patches]. This widens all three. */
 MR_SHARED void mr_widen_patches(int32_t *pairs, const int8_t *patches, int32_t depth) {
     const int8_t *const end = patches + depth;
     do {
@@ -118,18 +123,46 @@ MR_SHARED void mr_widen_patches(int32_t *pairs, const int8_t *patches, int32_t d
     } while (patches != end);
 }
 
+/* Widens a run of one patch, whose length is a multiple of 4. */
+MR_SHARED void mr_widen_run(int32_t *pairs, const int8_t *run, int32_t length) {
+    const int8_t *const end = run + length, *const end_of_lines = end - (length & 15);
+    int32_t at = 0;
+    for (; run != end_of_lines; run += 16, at += 24) {
+        const int32_t line[4] = {mr_four(run), mr_four(run + 4), mr_four(run + 8), mr_four(run + 12)};
+        MR_UNROLLED for (int i = 0; i < 4; i++) {
+            pairs[at + 6 * i] = mr_even(line[i]);
+            pairs[at + 6 * i + 3] = mr_odd(line[i]);
+        }
+    }
+    for (; run != end; run += 4, at += 6) {
+        const int32_t four = mr_four(run);
+        pairs[at] = mr_even(four);
+        pairs[at + 3] = mr_odd(four);
+    }
+}
+
+/* Gives every element of such a run one value. */
+MR_SHARED void mr_fill_run(int32_t *pairs, int32_t value, int32_t length) {
+    const int32_t pair = mr_lows(value, value);
+    for (int32_t at = 0; at < length / 4 * 6; at += 6) {
+        pairs[at] = pairs[at + 3] = pair;
+    }
+}
+
 #ifdef MR_DSP
 #define MR_FIRST(sum, x, w) "smuad " sum ", " x ", " w "\n"
 #define MR_NEXT(sum, x, w) "smlad " sum ", " x ", " w ", " sum "\n"
-/* A block's first step sets its sums, and joins the unrolled loop at the second. The patches end at r0. */
-#define MR_BLOCKS(STEP, steps, patch_bytes, sum_registers)                                                          \
-    "push {r4-r11, lr}\n ldr r4, [sp, #36]\n mov r5, r0\n push {r1, r4, r5}\n" MR_FRAME(48)                         \
+/* A block's first step sets its sums, and joins the unrolled loop at the second. The patches end at r0. The stack has
+ * their start, the end of the sums, and the place of the next. */
+#define MR_BLOCKS(STEP, steps, patch_bytes, finish, sum_bytes, sum_registers)                                       \
+    "push {r4-r11, lr}\n ldr r4, [sp, #36]\n movs r5, #" #sum_bytes "\n mla r4, r4, r5, r0\n"                       \
+    "mov r5, r0\n push {r1, r4, r5}\n" MR_FRAME(48)                                                                 \
     "movs r0, #" #patch_bytes "\n mla r0, r0, r3, r1\n"                                                             \
     "1:\n" STEP(MR_FIRST) "b 3f\n"                                                                                  \
     "2:\n" STEP(MR_NEXT)                                                                                            \
     "3:\n .rept " #steps " - 1\n" STEP(MR_NEXT) ".endr\n"                                                           \
     "cmp r1, r0\n bne 2b\n"                                                                                         \
-    "pop {r1, r3, r4}\n stm r4!, {" sum_registers "}\n subs r3, #1\n push {r1, r3, r4}\n bne 1b\n"                  \
+    "ldm sp, {r1, r3, r4}\n" finish "stm r4!, {" sum_registers "}\n str r4, [sp, #8]\n cmp r4, r3\n bne 1b\n"       \
     "add sp, #12\n pop {r4-r11, pc}\n"
 
 /* 12 products in 10 instructions. */
@@ -137,8 +170,20 @@ MR_SHARED void mr_widen_patches(int32_t *pairs, const int8_t *patches, int32_t d
     "ldr lr, [r2], #4\n ldm r1!, {r3-r5}\n sxtb16 r12, lr\n sxtb16 lr, lr, ror #8\n"                                \
     DOT("r6", "r3", "r12") DOT("r7", "r4", "r12") DOT("r8", "r5", "r12")                                            \
     DOT("r9", "r3", "lr") DOT("r10", "r4", "lr") DOT("r11", "r5", "lr")
-MR_TILE_IN_ASSEMBLY(mr_tile_dsp_3x2, int32_t, int32_t, int32_t, MR_BLOCKS(MR_STEP_3X2, 2, 6, "r6-r11"))
-MR_TILE_IN_ASSEMBLY(mr_tile_dsp_3x2_deep, int32_t, int32_t, int32_t, MR_BLOCKS(MR_STEP_3X2, 8, 6, "r6-r11"))
+#define MR_3X2(steps) MR_BLOCKS(MR_STEP_3X2, steps, 6, "", 24, "r6-r11")
+MR_TILE_IN_ASSEMBLY(mr_tile_dsp_3x2, int32_t, int32_t, int32_t, MR_3X2(2))
+MR_TILE_IN_ASSEMBLY(mr_tile_dsp_3x2_deep, int32_t, int32_t, int32_t, MR_3X2(8))
+
+/* 24 products in 17 instructions. */
+#define MR_ROWS_3X2(DOT, w)                                                                                         \
+    "ldm r1!, {r3-r5}\n" DOT("r11", "r3", w) DOT("r12", "r4", w) DOT("lr", "r5", w)                                 \
+    "sxtb16 " w ", " w "\n" DOT("r8", "r3", w) DOT("r9", "r4", w) DOT("r10", "r5", w)
+#define MR_STEP_3X2_STACKED(DOT) "ldm r2!, {r6, r7}\n" MR_ROWS_3X2(DOT, "r6") MR_ROWS_3X2(MR_NEXT, "r7")
+#define MR_UNSTACK(both, first) "sub " both ", " first "\n asr " both ", #8\n"
+#define MR_UNSTACK_3X2 MR_UNSTACK("r11", "r8") MR_UNSTACK("r12", "r9") MR_UNSTACK("lr", "r10")
+#define MR_3X2_STACKED(steps) MR_BLOCKS(MR_STEP_3X2_STACKED, steps, 6, MR_UNSTACK_3X2, 24, "r8-r12, lr")
+MR_TILE_IN_ASSEMBLY(mr_tile_dsp_3x2_stacked, int32_t, int32_t, int32_t, MR_3X2_STACKED(1))
+MR_TILE_IN_ASSEMBLY(mr_tile_dsp_3x2_stacked_deep, int32_t, int32_t, int32_t, MR_3X2_STACKED(4))
 
 /* A patch may lie at any address. */
 #ifdef MR_UNALIGNED
@@ -148,26 +193,47 @@ MR_TILE_IN_ASSEMBLY(mr_tile_dsp_3x2_deep, int32_t, int32_t, int32_t, MR_BLOCKS(M
     "ldrb r3, [r1, #1]\n ldrb r5, [r1, #2]\n ldrb r6, [r1, #3]\n ldrb r4, [r1], #4\n"                               \
     "orr r4, r4, r3, lsl #8\n orr r4, r4, r5, lsl #16\n orr r4, r4, r6, lsl #24\n"
 #endif
+#define MR_OPERANDS_1X4 MR_FOUR_OF_PATCH "ldm r2!, {r5-r8}\n sxtb16 r3, r4\n sxtb16 r4, r4, ror #8\n"
 
 /* 16 products in 20 instructions. */
 #define MR_FILTER(DOT, sum, w)                                                                                      \
     "sxtb16 lr, " w "\n" DOT(sum, "r3", "lr") "sxtb16 lr, " w ", ror #8\n" MR_NEXT(sum, "r4", "lr")
 #define MR_STEP_1X4(DOT)                                                                                            \
-    MR_FOUR_OF_PATCH "ldm r2!, {r5-r8}\n sxtb16 r3, r4\n sxtb16 r4, r4, ror #8\n"                                   \
+    MR_OPERANDS_1X4                                                                                                 \
     MR_FILTER(DOT, "r9", "r5") MR_FILTER(DOT, "r10", "r6") MR_FILTER(DOT, "r11", "r7") MR_FILTER(DOT, "r12", "r8")
-MR_TILE_IN_ASSEMBLY(mr_tile_dsp_1x4, int32_t, int8_t, int32_t, MR_BLOCKS(MR_STEP_1X4, 1, 1, "r9-r12"))
-MR_TILE_IN_ASSEMBLY(mr_tile_dsp_1x4_deep, int32_t, int8_t, int32_t, MR_BLOCKS(MR_STEP_1X4, 4, 1, "r9-r12"))
+#define MR_1X4(steps) MR_BLOCKS(MR_STEP_1X4, steps, 1, "", 16, "r9-r12")
+MR_TILE_IN_ASSEMBLY(mr_tile_dsp_1x4, int32_t, int8_t, int32_t, MR_1X4(1))
+MR_TILE_IN_ASSEMBLY(mr_tile_dsp_1x4_deep, int32_t, int8_t, int32_t, MR_1X4(4))
+
+/* 16 products in 16 instructions. */
+#define MR_TWO_FILTERS(DOT, first, both, x, w) DOT(both, x, w) "sxtb16 " w ", " w "\n" DOT(first, x, w)
+#define MR_STEP_1X4_STACKED(DOT)                                                                                    \
+    MR_OPERANDS_1X4                                                                                                 \
+    MR_TWO_FILTERS(DOT, "r9", "r10", "r3", "r5") MR_TWO_FILTERS(DOT, "r11", "r12", "r3", "r6")                      \
+    MR_TWO_FILTERS(MR_NEXT, "r9", "r10", "r4", "r7") MR_TWO_FILTERS(MR_NEXT, "r11", "r12", "r4", "r8")
+#define MR_UNSTACK_1X4 MR_UNSTACK("r10", "r9") MR_UNSTACK("r12", "r11")
+#define MR_1X4_STACKED(steps) MR_BLOCKS(MR_STEP_1X4_STACKED, steps, 1, MR_UNSTACK_1X4, 16, "r9-r12")
+MR_TILE_IN_ASSEMBLY(mr_tile_dsp_1x4_stacked, int32_t, int8_t, int32_t, MR_1X4_STACKED(1))
+MR_TILE_IN_ASSEMBLY(mr_tile_dsp_1x4_stacked_deep, int32_t, int8_t, int32_t, MR_1X4_STACKED(4))
 #else
-MR_SHARED void mr_tile_dsp_3x2(int32_t *sums, const int32_t *pairs, const int32_t *weights, int32_t depth,
-                               int32_t blocks) {
-    for (int32_t i = 0; i < blocks * 6; i++) {
-        sums[i] = 0;
-        for (int32_t k = 0; k < depth / 2; k++) {
-            const int32_t both = weights[i / 6 * (depth / 2) + k];
-            sums[i] = mr_add_dot(sums[i], pairs[k * 3 + i % 3], i % 6 < 3 ? mr_even(both) : mr_odd(both));
-        }
-    }
+/* The first or the second filter's weights in a word, as two int16. */
+MR_INLINE int32_t mr_unpack(int32_t both, int32_t filter) { return filter == 0 ? mr_even(both) : mr_odd(both); }
+MR_INLINE int32_t mr_unstack(int32_t both, int32_t filter) {
+    return filter == 0 ? mr_even(both) : mr_pair((mr_half(both, 0) + 128) >> 8, (mr_half(both, 1) + 128) >> 8);
 }
+
+#define MR_3X2_IN_C(name, unpack)                                                                                   \
+    MR_SHARED void name(int32_t *sums, const int32_t *pairs, const int32_t *weights, int32_t depth,                 \
+                        int32_t blocks) {                                                                           \
+        for (int32_t i = 0; i < blocks * 6; i++) {                                                                  \
+            sums[i] = 0;                                                                                            \
+            for (int32_t k = 0; k < depth / 2; k++) {                                                               \
+                sums[i] += mr_dot(pairs[k * 3 + i % 3], unpack(weights[i / 6 * (depth / 2) + k], i / 3 % 2));       \
+            }                                                                                                       \
+        }                                                                                                           \
+    }
+MR_3X2_IN_C(mr_tile_dsp_3x2, mr_unpack)
+MR_3X2_IN_C(mr_tile_dsp_3x2_stacked, mr_unstack)
 
 MR_SHARED void mr_tile_dsp_1x4(int32_t *sums, const int8_t *patch, const int32_t *weights, int32_t depth,
                                int32_t blocks) {
@@ -179,8 +245,21 @@ MR_SHARED void mr_tile_dsp_1x4(int32_t *sums, const int8_t *patch, const int32_t
         }
     }
 }
+
+MR_SHARED void mr_tile_dsp_1x4_stacked(int32_t *sums, const int8_t *patch, const int32_t *weights, int32_t depth,
+                                       int32_t blocks) {
+    for (int32_t i = 0; i < blocks * 4; i++) {
+        sums[i] = 0;
+        for (int32_t k = 0; k < depth; k += 4) {
+            const int32_t x = mr_four(patch + k), *const w = &weights[i / 4 * depth + k + i / 2 % 2];
+            sums[i] += mr_dot(mr_even(x), mr_unstack(w[0], i % 2)) + mr_dot(mr_odd(x), mr_unstack(w[2], i % 2));
+        }
+    }
+}
 #define mr_tile_dsp_3x2_deep mr_tile_dsp_3x2
 #define mr_tile_dsp_1x4_deep mr_tile_dsp_1x4
+#define mr_tile_dsp_3x2_stacked_deep mr_tile_dsp_3x2_stacked
+#define mr_tile_dsp_1x4_stacked_deep mr_tile_dsp_1x4_stacked
 #endif
 
 /* ---- float32. The depth is even. Each sum takes its products in order, and no product is fused with its sum. ---- */

@@ -130,6 +130,27 @@ MR_INLINE int32_t mr_dot(int32_t a, int32_t b) { MR_INSTRUCTION("smuad %0, %1, %
 MR_INLINE int32_t mr_add_dot(int32_t sum, int32_t a, int32_t b) {
     MR_INSTRUCTION("smlad %0, %1, %2, %3", "r"(a), "r"(b), "r"(sum));
 }
+MR_INLINE int32_t mr_add_by_low(int32_t sum, int32_t a, int32_t b) {
+    MR_INSTRUCTION("smlabb %0, %1, %2, %3", "r"(a), "r"(b), "r"(sum));
+}
+MR_INLINE int32_t mr_add_by_high(int32_t sum, int32_t a, int32_t b) {
+    MR_INSTRUCTION("smlabt %0, %1, %2, %3", "r"(a), "r"(b), "r"(sum));
+}
+MR_INLINE int32_t mr_add_even(int32_t pair, int32_t a) { MR_INSTRUCTION("sxtab16 %0, %1, %2", "r"(pair), "r"(a)); }
+MR_INLINE int32_t mr_add_odd(int32_t pair, int32_t a) {
+    MR_INSTRUCTION("sxtab16 %0, %1, %2, ror #8", "r"(pair), "r"(a));
+}
+MR_INLINE int32_t mr_larger_four(int32_t a, int32_t b) {
+    int32_t result;
+    __asm__("ssub8 %0, %1, %2\n sel %0, %1, %2" : "=&r"(result) : "r"(a), "r"(b) : "cc");
+    return result;
+}
+MR_INLINE int32_t mr_add_top(int32_t sum, int32_t a, int32_t b) {
+    MR_INSTRUCTION("smmla %0, %1, %2, %3", "r"(a), "r"(b), "r"(sum));
+}
+MR_INLINE int32_t mr_add_rounded_top(int32_t sum, int32_t a, int32_t b) {
+    MR_INSTRUCTION("smmlar %0, %1, %2, %3", "r"(a), "r"(b), "r"(sum));
+}
 
 #else
 
@@ -146,23 +167,46 @@ MR_INLINE int32_t mr_highs(int32_t a, int32_t b) { return mr_pair(a >> 16, b >> 
 /* From the int16 a0 a1 and b0 b1, a0 * b0 + a1 * b1. */
 MR_INLINE int32_t mr_dot(int32_t a, int32_t b) { return (int16_t)a * (int16_t)b + (a >> 16) * (b >> 16); }
 MR_INLINE int32_t mr_add_dot(int32_t sum, int32_t a, int32_t b) { return sum + mr_dot(a, b); }
+/* The sum plus a0 * b0; and plus a0 * b1. */
+MR_INLINE int32_t mr_add_by_low(int32_t sum, int32_t a, int32_t b) { return sum + (int16_t)a * (int16_t)b; }
+MR_INLINE int32_t mr_add_by_high(int32_t sum, int32_t a, int32_t b) { return sum + (int16_t)a * (b >> 16); }
+/* Two int16 plus a0 and a2; and plus a1 and a3. */
+MR_INLINE int32_t mr_add_even(int32_t pair, int32_t a) {
+    return mr_pair((int16_t)pair + (int8_t)a, (pair >> 16) + (int8_t)(a >> 16));
+}
+MR_INLINE int32_t mr_add_odd(int32_t pair, int32_t a) { return mr_add_even(pair, a >> 8); }
+/* The larger in each of the four places. */
+MR_INLINE int32_t mr_larger_four(int32_t a, int32_t b) {
+    uint32_t result = 0;
+    for (int shift = 0; shift < 32; shift += 8) {
+        result |= (uint32_t)(uint8_t)mr_max((int8_t)(a >> shift), (int8_t)(b >> shift)) << shift;
+    }
+    return (int32_t)result;
+}
+/* The sum plus a * b / 2^32, rounded down; and with halves rounded up. */
+MR_INLINE int32_t mr_add_top(int32_t sum, int32_t a, int32_t b) { return sum + (int32_t)((int64_t)a * b >> 32); }
+MR_INLINE int32_t mr_add_rounded_top(int32_t sum, int32_t a, int32_t b) {
+    return sum + (int32_t)(((int64_t)a * b + (INT64_C(1) << 31)) >> 32);
+}
 
 #endif
+
+/* One of a word's four int8, or of its two int16. */
+MR_INLINE int32_t mr_byte(int32_t four, int32_t index) { return (int8_t)(four >> 8 * index); }
+MR_INLINE int32_t mr_half(int32_t pair, int32_t index) { return (int16_t)(pair >> 16 * index); }
 
 /* A result is first estimated in fixed point, with a known bound on the error. Unless the estimate is that near to a
  * tie, its whole part is what exact arithmetic would round to. If it is, the step does the exact arithmetic. */
 
 /* offset + value * multiplier / 2^32, too low by less than 3. The multiplier is not negative. */
 MR_INLINE int32_t mr_estimate(int32_t value, int32_t multiplier, int32_t offset) {
-#if defined(MR_DSP)
-    MR_INSTRUCTION("smmla %0, %1, %2, %3", "r"(value), "r"(multiplier), "r"(offset));
-#elif defined(MR_ARMV6M)
+#ifdef MR_ARMV6M
     /* This core multiplies only to 32 bits. */
     const int32_t high = value >> 16, low = value & 0xffff;
     const int32_t middle = (high * (multiplier & 0xffff) >> 16) + (low * (multiplier >> 16) >> 16);
     return offset + (high * (multiplier >> 16) + middle);
 #else
-    return offset + (int32_t)((int64_t)value * multiplier >> 32);
+    return mr_add_top(offset, value, multiplier);
 #endif
 }
 

@@ -11,9 +11,9 @@ use crate::c_names::identifier;
 use crate::emit::reset::FirstValue;
 use crate::graph::{Control, Graph, LayerDigests, Op, TensorId};
 use crate::loops::{self, Function};
-use crate::lower::{Lowered, Operand, Tuning, lower};
-use crate::plan::{Needs, Plan, Planner, Preferences, Problem, place_buffers};
-use crate::{Error, Options, Technique, emit, passes};
+use crate::lower::{Lowered, Operand, Tuning, shared_memory};
+use crate::plan::{Needs, Plan, Planner, Preferences, Problem, Violation, place_buffers};
+use crate::{Error, Options, Technique, emit, passes, steps};
 
 /// A model as C, before the cross compiler.
 #[derive(Clone, Debug)]
@@ -74,15 +74,38 @@ impl Sources {
 
 /// Generates a model's C for a board.
 pub fn generate(graph: &Graph, board: &Board, options: &Options) -> Result<Sources, Error> {
-    match generate_as_given(graph, board, options) {
-        Err(refusal @ Error::Plan(_)) if matches!(options.planner, Planner::Given(_)) => {
-            graph.unrolled().and_then(|unrolled| generate_as_given(&unrolled, board, options).ok()).ok_or(refusal)
+    let refusal = match generate_with_kernels(graph, board, options, false) {
+        Err(Error::Plan(violation)) if matches!(options.planner, Planner::Given(_)) => violation,
+        result => return result,
+    };
+    // The plan may name the scratch of the first release's kernels, and the tensors of its recurrent layers.
+    let mut refusals = vec![refusal];
+    let graphs = [Some(graph.clone())].into_iter().chain(std::iter::once_with(|| graph.unrolled())).flatten();
+    for graph in graphs {
+        match generate_as_first_released(&graph, board, options) {
+            Ok(sources) => return Ok(sources),
+            Err(Error::Plan(violation)) => refusals.push(violation),
+            Err(_) => {}
         }
-        result => result,
     }
+    // The fault worth naming is the one with the code whose buffers the plan has.
+    let is_for_other_code = |violation: &Violation| matches!(violation, Violation::UnknownBuffer { .. });
+    let position = refusals.iter().position(|violation| !is_for_other_code(violation)).unwrap_or(0);
+    Err(Error::Plan(refusals.swap_remove(position)))
 }
 
-fn generate_as_given(graph: &Graph, board: &Board, options: &Options) -> Result<Sources, Error> {
+/// The same with the kernels of the first release, and so with the buffers and constants that its modules have.
+#[doc(hidden)]
+pub fn generate_as_first_released(graph: &Graph, board: &Board, options: &Options) -> Result<Sources, Error> {
+    generate_with_kernels(graph, board, options, true)
+}
+
+fn generate_with_kernels(
+    graph: &Graph,
+    board: &Board,
+    options: &Options,
+    is_first_release: bool,
+) -> Result<Sources, Error> {
     board.require_cores(options.cores).map_err(microrig_runtime::Error::from)?;
     // To the passes and the planner, a state is one more input, and its next value one more output.
     let states = graph.states();
@@ -92,7 +115,7 @@ fn generate_as_given(graph: &Graph, board: &Board, options: &Options) -> Result<
     if !options.no_fuse {
         graph = passes::fuse(&graph, &mut techniques)?;
     }
-    let tuning = Tuning::new(&graph, board, options.cores as usize);
+    let tuning = Tuning::new(&graph, board, options.cores as usize, is_first_release);
     let graph = passes::pack_dense(graph, &tuning)?;
     let prefix = identifier(graph.name());
     let mut manifest = Manifest::new(graph.name(), board, &format!("{prefix}_run"), Signature::Arena);
@@ -199,21 +222,24 @@ impl Generator<'_> {
             self.manifest.buffers[*buffer].requirement = graph.requirement(*id).cloned();
         }
         let mut bodies = Vec::new();
-        for (index, (node, residual)) in passes::steps(graph, !options.no_fuse).into_iter().enumerate() {
-            let Lowered { operands, mut function, mut needs, techniques } = lower(graph, node, residual, tuning);
-            let output = residual.unwrap_or(node).output;
+        for (index, steps::Step { nodes, lowered }) in steps::choose(graph, tuning, options).into_iter().enumerate() {
+            let Lowered { operands, mut function, mut needs, techniques } = lowered;
+            let node = nodes[nodes.len() - 1];
+            let output = node.output;
             let layer = &graph[output].name;
             used.extend(techniques);
             verify(&function, layer)?;
             let unlowered = function.take_if(|function| function.has_all_reduce());
             if let Some((lowered, shared)) = unlowered.clone().map(loops::lower_all_reduce) {
-                needs.scratch.extend(shared.iter().map(|&(name, dtype, size)| (name, TensorType::new(dtype, &[size]))));
+                needs
+                    .scratch
+                    .extend(shared.iter().map(|&(name, dtype, size)| (name.into(), TensorType::new(dtype, &[size]))));
                 function = Some(lowered);
                 verify(&function, layer)?;
             }
             self.unlowered.push(unlowered);
             let mut step = Step::default();
-            step.op = [node].into_iter().chain(residual).map(|node| graph.op_name(node)).collect::<Vec<_>>().join("+");
+            step.op = nodes.iter().map(|node| graph.op_name(node)).collect::<Vec<_>>().join("+");
             step.function =
                 function.as_ref().map(|_| format!("{}_step{index}_{}", self.prefix, step.op.replace('+', "_")));
             for operand in operands {
@@ -228,10 +254,7 @@ impl Generator<'_> {
                 step.scratch.push(self.add(&format!("{layer} ({purpose})"), tensor_type.clone(), None));
             }
             step.control = control_of(&node.op);
-            // A view shares its one operand's bytes, and the next value of a state or a variable those of the last.
-            if function.is_none() || node.op == Op::Store || node.assigned().is_some() {
-                self.manifest.buffers[step.outputs[0]].alias_of = step.inputs.last().copied();
-            }
+            self.manifest.buffers[step.outputs[0]].alias_of = shared_memory(graph, node).map(|id| self.buffer(id));
             self.manifest.steps.push(step);
             self.needs.push(needs);
             bodies.push(function);

@@ -16,13 +16,14 @@ mod options;
 mod passes;
 pub mod plan;
 mod split;
+mod steps;
 mod technique;
 mod toolchain;
 
 pub use error::{Choice, Error};
-pub use generate::{Sources, generate};
+pub use generate::{Sources, generate, generate_as_first_released};
 pub use microtvm::{AotProject, AotTensor};
-pub use options::Options;
+pub use options::{Optimize, Options};
 pub use split::{Split, split};
 pub use technique::Technique;
 pub use toolchain::{Toolchain, ToolchainOptions};

@@ -1,5 +1,7 @@
 //! What a user can choose about the code that [`generate`](crate::generate) writes.
 
+use serde::{Deserialize, Serialize};
+
 use crate::plan::{Planner, Pool};
 
 /// How to compile a model. Start from the default, and set fields.
@@ -17,10 +19,31 @@ pub struct Options {
     pub no_fuse: bool,
     /// How many of the board's cores each layer is spread over. By default, 1.
     pub cores: u32,
+    /// What to save first. By default, time.
+    pub optimize: Optimize,
+}
+
+/// What generated code saves first. The results are the same either way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Optimize {
+    /// Time. RAM is saved only where that costs none.
+    #[default]
+    Speed,
+    /// RAM. Where the most is live, layers run a few rows at a time and write over their inputs.
+    Ram,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { keep_inputs: false, pools: Vec::new(), planner: Planner::default(), no_fuse: false, cores: 1 }
+        Self {
+            keep_inputs: false,
+            pools: Vec::new(),
+            planner: Planner::default(),
+            no_fuse: false,
+            cores: 1,
+            optimize: Optimize::Speed,
+        }
     }
 }

@@ -153,4 +153,32 @@ techniques! {
     AveragePoolHeliumFloat "average_pool_helium_float",
     /// A slice, a concatenation, a pad or a state's update moves runs of elements by words.
     CopiedRuns "copied_runs",
+    /// Three pixels by two filters, whose weights share each `int16` so that only one is unpacked.
+    TileDsp3x2Stacked "tile_dsp_3x2_stacked",
+    /// The same, unrolled further.
+    TileDsp3x2StackedDeep "tile_dsp_3x2_stacked_deep",
+    /// One pixel by four such filters.
+    TileDsp1x4Stacked "tile_dsp_1x4_stacked",
+    /// The same, unrolled further.
+    TileDsp1x4StackedDeep "tile_dsp_1x4_stacked_deep",
+    /// Windows are widened straight from the input, with no copy between.
+    WidenedWindows "widened_windows",
+    /// Sums are rescaled exactly, by two multiplies that round.
+    RoundingMultiplies "rounding_multiplies",
+    /// A depthwise convolution slides along each channel's lines, and loads each element once for a line.
+    DepthwiseSliding "depthwise_sliding",
+    /// Inputs that an earlier layer leaves constant are folded into the bias.
+    ConstantChannels "constant_channels",
+    /// Weights that are read many times from slow flash are copied to RAM that is free anyway.
+    StagedWeights "staged_weights",
+    /// A grouped convolution runs a tile on each group.
+    GroupedTiles "grouped_tiles",
+    /// A pool or a reduction takes four channels in each word.
+    PooledByFours "pooled_by_fours",
+    /// A pointwise convolution may write over its input.
+    PointwiseInPlace "pointwise_in_place",
+    /// Several layers are run row by row, and only a few rows of the results between them are kept.
+    ChainedRows "chained_rows",
+    /// A step holds back its last rows, so that it may write over its input.
+    DelayedRows "delayed_rows",
 }

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use microrig::plan::{Plan, Planner, Pool};
-use microrig::{CompileError, CompileOptions};
+use microrig::{CompileError, CompileOptions, Optimize};
 use microrig_sim::support::{Units, parse_size};
 
 use crate::failure::Failure;
@@ -14,6 +15,9 @@ pub const HEADING: &str = "Memory plan";
 #[derive(Args)]
 #[command(next_help_heading = HEADING)]
 pub struct Memory {
+    /// What to save first; `ram` runs the largest layers a few rows at a time, over their inputs [default: speed]
+    #[arg(long, value_name = "GOAL", value_parser = PossibleValuesParser::new(["speed", "ram"]).map(goal))]
+    optimize: Option<Optimize>,
     /// Leave the inputs as they are after a run, instead of reusing their memory
     #[arg(long)]
     keep_inputs: bool,
@@ -28,6 +32,10 @@ pub struct Memory {
     pub plan: Option<PathBuf>,
 }
 
+fn goal(name: String) -> Optimize {
+    if name == "ram" { Optimize::Ram } else { Optimize::Speed }
+}
+
 fn pool(text: &str) -> Result<Pool, &'static str> {
     let Some((name, size)) = text.rsplit_once('=') else { return Ok(Pool::new(text, None)) };
     let bytes = parse_size(size, Units::BinaryOrShort);
@@ -36,6 +44,7 @@ fn pool(text: &str) -> Result<Pool, &'static str> {
 
 impl Memory {
     pub fn set(&self, options: &mut CompileOptions) -> Result<(), Failure> {
+        options.optimize = self.optimize.unwrap_or_default();
         options.keep_inputs = self.keep_inputs;
         options.pools = self.pool.clone();
         if let Some(path) = &self.plan {

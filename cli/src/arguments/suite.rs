@@ -22,6 +22,7 @@ const BORROWED: &[&str] = &[
     "cc",
     "cflags",
     "no-fuse",
+    "optimize",
     "keep-inputs",
     "pool",
     "cores",

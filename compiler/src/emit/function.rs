@@ -3,7 +3,7 @@
 use microrig_runtime::DType;
 
 use super::{c_type, integer};
-use crate::loops::{Argument, Buffer, Expr, Function, Operator, Stmt, Type};
+use crate::loops::{Argument, Buffer, Callee, Expr, Function, Operator, Stmt, Type};
 
 /// How tightly an expression binds.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -24,8 +24,16 @@ pub(super) fn prototype(name: &str, function: &Function) -> String {
     format!("void {name}({})", parameters.join(", "))
 }
 
+pub(super) fn helper_name(caller: &str, index: usize) -> String {
+    format!("{caller}_helper{index}")
+}
+
+/// A function, after its helpers.
 pub(crate) fn definition(name: &str, function: &Function) -> String {
-    let mut printer = Printer { function, text: format!("{} {{\n", prototype(name, function)) };
+    // Inlined, the helpers would compete for registers with their caller's many parameters.
+    let helper = |(index, helper)| format!("MR_SHARED {}\n", definition(&helper_name(name, index), helper));
+    let helpers: String = function.helpers.iter().enumerate().map(helper).collect();
+    let mut printer = Printer { name, function, text: format!("{helpers}{} {{\n", prototype(name, function)) };
     for parameter in &function.unused_parameters {
         printer.line(1, &format!("(void){};", function.buffers[parameter.0].name));
     }
@@ -37,6 +45,7 @@ pub(crate) fn definition(name: &str, function: &Function) -> String {
 }
 
 pub(super) struct Printer<'a> {
+    pub name: &'a str,
     pub function: &'a Function,
     pub text: String,
 }
@@ -72,10 +81,7 @@ impl Printer<'_> {
                     }
                     "}".into()
                 }
-                Stmt::Call { name, arguments } => {
-                    let arguments: Vec<_> = arguments.iter().map(|argument| self.argument(argument)).collect();
-                    format!("{name}({});", arguments.join(", "))
-                }
+                Stmt::Call { callee, arguments } => self.call(*callee, arguments) + ";",
                 Stmt::Barrier => "microrig_barrier();".into(),
                 Stmt::AllReduce(_) => unreachable!("a pass has lowered every all-reduce"),
                 Stmt::Let { var, value } => {
@@ -118,7 +124,15 @@ impl Printer<'_> {
         }
     }
 
-    pub fn argument(&self, argument: &Argument) -> String {
+    pub fn call(&self, callee: Callee, arguments: &[Argument]) -> String {
+        let arguments = Vec::from_iter(arguments.iter().map(|argument| self.argument(argument))).join(", ");
+        match callee {
+            Callee::MicroKernel(name) => format!("{name}({arguments})"),
+            Callee::Helper(index) => format!("{}({arguments})", helper_name(self.name, index)),
+        }
+    }
+
+    fn argument(&self, argument: &Argument) -> String {
         match argument {
             Argument::Int(value) => self.expr(value),
             Argument::Span { buffer, first: Expr::Int(0), .. } => self.function.buffers[buffer.0].name.clone(),

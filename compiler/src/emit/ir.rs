@@ -1,9 +1,15 @@
 //! Prints a function of the loop IR for people. docs/spreading.md explains the notation.
 
-use super::function::Printer;
+use super::function::{Printer, helper_name};
 use crate::loops::{AllReduce, Buffer, Expr, Function, Stmt, Var};
 
+/// A step's function, and then its helpers.
 pub(crate) fn listing(name: &str, function: &Function) -> String {
+    let helper = |(index, helper)| format!("\n{}", list_function("helper", &helper_name(name, index), helper));
+    list_function("step", name, function) + &function.helpers.iter().enumerate().map(helper).collect::<String>()
+}
+
+fn list_function(kind: &str, name: &str, function: &Function) -> String {
     let parameter = |&(buffer, elements): &(Buffer, usize)| {
         let info = &function.buffers[buffer.0];
         let role = match (info.is_storage, info.is_writable) {
@@ -15,7 +21,7 @@ pub(crate) fn listing(name: &str, function: &Function) -> String {
     };
     let parameters: String = function.parameters.iter().map(parameter).collect();
     let cores = microrig_sim::support::counted(function.cores as u64, "core");
-    let mut printer = Printer { function, text: format!("step {name} on {cores}:\n{parameters}") };
+    let mut printer = Printer { name, function, text: format!("{kind} {name} on {cores}:\n{parameters}") };
     printer.list(&function.body, 1);
     printer.text
 }
@@ -58,9 +64,7 @@ impl Printer<'_> {
                 format!("for {} in {}..{}{whole}:", self.name(*var), self.expr(start), self.expr(end))
             }
             Stmt::If { condition, .. } => format!("if {}:", self.expr(condition)),
-            Stmt::Call { name, arguments } => {
-                format!("{name}({})", arguments.iter().map(|each| self.argument(each)).collect::<Vec<_>>().join(", "))
-            }
+            Stmt::Call { callee, arguments } => self.call(*callee, arguments),
             Stmt::Let { var, value } => {
                 let word = if function.vars[var.0].is_mutable { "var" } else { "let" };
                 format!("{word} {} = {}", self.name(*var), self.expr(value))

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use microrig_runtime::DType;
 
-use super::{Argument, Buffer, BufferInfo, Expr, Function, Stmt, Type, Var, VarInfo};
+use super::{Argument, Buffer, BufferInfo, Callee, Expr, Function, Stmt, Type, Var, VarInfo};
 
 pub(crate) struct Builder {
     pub(super) function: Function,
@@ -132,7 +132,24 @@ impl Builder {
     }
 
     pub fn call(&mut self, name: &'static str, arguments: impl Into<Vec<Argument>>) {
-        self.function.body.push(Stmt::Call { name, arguments: arguments.into() });
+        self.function.body.push(Stmt::Call { callee: Callee::MicroKernel(name), arguments: arguments.into() });
+    }
+
+    /// Calls another function. If that one is for several cores, all of them must call it.
+    pub fn call_helper(&mut self, helper: Function, arguments: Vec<Argument>) {
+        self.function.body.push(Stmt::Call { callee: Callee::Helper(self.function.helpers.len()), arguments });
+        self.function.helpers.push(helper);
+    }
+
+    pub fn on_one_core(&mut self, body: impl FnOnce(&mut Self)) {
+        self.when(if self.cores() > 1 { Expr::Core.equals(0) } else { 1.into() }, body);
+    }
+
+    /// Copies so many elements, from the first on. So the two places may overlap if the destination is the lower.
+    pub fn copy(&mut self, (to, at): (Buffer, Expr), (from, first): (Buffer, Expr), count: impl Into<Expr>) {
+        let count = count.into();
+        let bytes = Argument::Int(&count * self.function.buffers[to.0].dtype.bytes());
+        self.call("mr_copy", [to.written(at, &count), from.read(first, count), bytes]);
     }
 
     /// One core has none to wait for.

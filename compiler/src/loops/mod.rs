@@ -103,9 +103,9 @@ pub(crate) enum Stmt {
         condition: Expr,
         bodies: [Vec<Stmt>; 2],
     },
-    /// Calls a micro-kernel that works on memory.
+    /// Calls a function that works on memory.
     Call {
-        name: &'static str,
+        callee: Callee,
         arguments: Vec<Argument>,
     },
     /// Waits for every core. What any wrote before it, all see after it.
@@ -113,7 +113,14 @@ pub(crate) enum Stmt {
     AllReduce(AllReduce),
 }
 
-/// What a micro-kernel that works on memory is given.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Callee {
+    MicroKernel(&'static str),
+    /// The one with this index among the caller's helpers.
+    Helper(usize),
+}
+
+/// What a function that works on memory is given.
 #[derive(Clone, Debug)]
 pub(crate) enum Argument {
     Int(Expr),
@@ -145,6 +152,8 @@ pub(crate) struct Function {
     pub buffers: Vec<BufferInfo>,
     pub vars: Vec<VarInfo>,
     pub body: Vec<Stmt>,
+    /// The functions that only this one calls.
+    pub helpers: Vec<Function>,
     /// The cores that run it, and whether it asks which one it is on.
     pub cores: usize,
     pub uses_core: bool,

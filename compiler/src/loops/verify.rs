@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::violation::Violation;
-use super::{AllReduce, Argument, Buffer, Expr, Function, Operator, Stmt, Type, Var, barriers};
+use super::{AllReduce, Argument, Buffer, Callee, Expr, Function, Operator, Stmt, Type, Var, barriers};
 
 /// The core's number is taken as the counter of a loop around the whole function.
 const CORE: Var = Var(usize::MAX);
@@ -52,6 +52,7 @@ pub(crate) fn verify(function: &Function) -> Result<(), Violation> {
         buffers: buffers.collect(),
     };
     Verifier(function).body(&function.body, scope)?;
+    function.helpers.iter().try_for_each(verify)?;
     barriers::check(function)
 }
 
@@ -82,7 +83,8 @@ impl Verifier<'_> {
                     }
                     bodies.iter().try_for_each(|body| self.body(body, inner.clone()))?;
                 }
-                Stmt::Call { name, arguments } => {
+                Stmt::Call { callee, arguments } => {
+                    let name = if let Callee::MicroKernel(name) = callee { name } else { "a helper" };
                     arguments.iter().try_for_each(|argument| self.argument(name, argument, &scope))?;
                 }
                 Stmt::Let { var, value } => {

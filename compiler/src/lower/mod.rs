@@ -1,5 +1,6 @@
 //! Lowers each node to a function of the loop IR. Tables and multipliers are made here, and nowhere else.
 
+mod chain;
 mod conv;
 mod copy;
 mod elementwise;
@@ -25,13 +26,33 @@ mod tuned;
 
 use microrig_runtime::{Array, DType, TensorType};
 
-pub(crate) use self::tuned::{Filters, Tuning, can_fuse, dense_layout};
+pub(crate) use self::chain::{Chain, Link};
+pub(crate) use self::in_place::shared_memory;
+pub(crate) use self::tuned::{Allowance, Filters, Setting, Tuning, can_fuse, dense_layout};
 use crate::Technique;
 use crate::graph::{Control, Graph, Node, Op, Tensor, TensorId};
 use crate::loops::{Buffer, Builder, Function};
 use crate::plan::Needs;
 
+/// The layers that one kernel makes: a node, and the add that [`can_fuse`] lets it make too, if there is one.
+#[derive(Clone, Copy)]
+pub(crate) struct Layers<'a> {
+    pub node: &'a Node,
+    pub residual: Option<&'a Node>,
+}
+
+impl<'a> Layers<'a> {
+    pub fn nodes(self) -> impl Iterator<Item = &'a Node> {
+        [self.node].into_iter().chain(self.residual)
+    }
+
+    pub fn output(self) -> TensorId {
+        self.residual.unwrap_or(self.node).output
+    }
+}
+
 /// What a step reads.
+#[derive(Clone, PartialEq)]
 pub(crate) enum Operand {
     Tensor(TensorId),
     /// A constant that lowering made, with its purpose.
@@ -52,6 +73,14 @@ impl Lowered {
         let operands = vec![Operand::Tensor(node.inputs[0])];
         Self { operands, function: None, needs: Needs::default(), techniques: Vec::new() }
     }
+
+    /// The tensors that its output may be put over.
+    pub fn overwritable(&self) -> impl Iterator<Item = TensorId> {
+        self.needs.overwritable.iter().filter_map(|position| match self.operands[*position] {
+            Operand::Tensor(id) => Some(id),
+            Operand::Table(..) => None,
+        })
+    }
 }
 
 /// A node that is being lowered.
@@ -59,6 +88,7 @@ struct Lowering<'a> {
     graph: &'a Graph,
     node: &'a Node,
     tuning: &'a Tuning,
+    setting: &'a Setting,
     f: Builder,
     operands: Vec<Operand>,
     needs: Needs,
@@ -95,6 +125,10 @@ impl<'a> Lowering<'a> {
         self.techniques.push(technique);
     }
 
+    fn uses_if<const N: usize>(&mut self, techniques: [(Technique, bool); N]) {
+        self.techniques.extend(techniques.into_iter().filter(|(_, is_used)| *is_used).map(|(technique, _)| technique));
+    }
+
     fn output(&mut self) -> (&'a Tensor, Buffer) {
         let tensor = &self.graph[self.node.output];
         (tensor, self.f.parameter("output", tensor.dtype(), tensor.tensor_type.elements(), true))
@@ -102,9 +136,9 @@ impl<'a> Lowering<'a> {
 
     /// Adds a parameter for a buffer that holds nothing when the step starts, and is not kept after it. Each core
     /// has one of its own.
-    fn scratch(&mut self, name: &'static str, dtype: DType, elements: usize) -> Buffer {
+    fn scratch(&mut self, name: &str, dtype: DType, elements: usize) -> Buffer {
         let (parameter, total, own) = self.f.per_core(name, dtype, elements);
-        self.needs.scratch.push((name, TensorType::new(dtype, &[total])));
+        self.needs.scratch.push((name.into(), TensorType::new(dtype, &[total])));
         self.scratch.push(parameter);
         own
     }
@@ -123,17 +157,17 @@ impl<'a> Lowering<'a> {
     }
 }
 
-/// Lowers a node, with the add that [`can_fuse`] lets its step make too, if there is one.
-pub(crate) fn lower(graph: &Graph, node: &Node, residual: Option<&Node>, tuning: &Tuning) -> Lowered {
+pub(crate) fn lower(graph: &Graph, layers: Layers, tuning: &Tuning, setting: &Setting) -> Lowered {
+    let node = layers.node;
     let cores = tuning.cores;
     let divided_axes = |step: &Lowered| step.function.as_ref().map_or(0, |own| own.divided_axes);
     let cost = graph.work(node).saturating_mul(tuning.operation_cost(graph[node.inputs[0]].dtype()));
     // To spread a step may put a barrier on each side of it that would not be there otherwise.
     let spread =
-        (cores > 1 && cost > 3 * teams::barrier_cost(cores)).then(|| lower_for(graph, node, residual, tuning, cores));
+        (cores > 1 && cost > 3 * teams::barrier_cost(cores)).then(|| lower_for(graph, layers, tuning, setting, cores));
     // Whatever divides none of its loops would have every core write the same elements.
     let spread = spread.filter(|step| divided_axes(step) > 0);
-    let mut step = spread.unwrap_or_else(|| lower_for(graph, node, residual, tuning, 1));
+    let mut step = spread.unwrap_or_else(|| lower_for(graph, layers, tuning, setting, 1));
     step.techniques.extend(match (&step.function, divided_axes(&step)) {
         (Some(_), 0) if cores > 1 => Some(Technique::LeftToOneCore),
         (Some(function), 1) if !function.has_all_reduce() => Some(Technique::SpreadOutputs),
@@ -143,18 +177,20 @@ pub(crate) fn lower(graph: &Graph, node: &Node, residual: Option<&Node>, tuning:
     step
 }
 
-fn lower_for(graph: &Graph, node: &Node, residual: Option<&Node>, tuning: &Tuning, cores: usize) -> Lowered {
+fn lower_for(graph: &Graph, layers: Layers, tuning: &Tuning, setting: &Setting, cores: usize) -> Lowered {
+    let Layers { node, residual } = layers;
     let mut step = Lowering {
         graph,
         node,
         tuning,
+        setting,
         f: Builder::new(cores),
         operands: Vec::new(),
         needs: Needs::default(),
         scratch: Vec::new(),
         techniques: Vec::new(),
     };
-    if tuned::lower(&mut step, tuning, residual) {
+    if tuned::lower(&mut step, residual) {
         return step.finish();
     }
     match &node.op {

@@ -138,6 +138,7 @@ pub(super) struct Taps {
 }
 
 /// The sizes of a sliding window's input and output, `[batch, height, width, channels]`, and of its kernel.
+#[derive(Clone, Copy)]
 pub(super) struct Geometry {
     pub input: [usize; 4],
     pub output: [usize; 4],
@@ -149,6 +150,10 @@ impl Geometry {
     pub fn new(input: &[usize], output: &[usize], kernel: [usize; 2], window: Window) -> Self {
         let [input, output] = [input, output].map(|shape| shape.try_into().expect("the graph's images have four axes"));
         Self { input, output, kernel, window }
+    }
+
+    pub fn is_padded(&self) -> bool {
+        self.window.padding != [[0; 2]; 2]
     }
 
     /// Loops over this core's pixels of the output. The body gets the image's index, the position of the pixel's

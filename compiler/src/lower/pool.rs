@@ -6,7 +6,7 @@ use super::kernels::{DIVIDE_ROUNDING, ROUND_EVEN};
 use super::nests::Geometry;
 use super::reduce::furthest;
 use super::teams::Rows;
-use super::tuned::VectorPool;
+use super::tuned::{Fours, VectorPool};
 use crate::Technique;
 use crate::graph::{Activation, PoolKind, Rounding, Window};
 use crate::loops::{Axis, Expr, Type};
@@ -58,7 +58,28 @@ pub(super) fn pool(step: &mut Lowering, kind: PoolKind, size: [usize; 2], window
         return pool.lower(step, [input, output], finished);
     }
 
-    let inner = [("channel", Axis::new(channels, cost * (size[0].min(height) * size[1].min(width) + 2) as u64))];
+    let most_cells = size[0].min(height) * size[1].min(width);
+    let adds = kind == PoolKind::Average;
+    if Fours::suit(step, channels, if adds { most_cells } else { 0 }) {
+        let inner = [("block", Axis::new(channels / 4, cost * (most_cells + 8) as u64))];
+        return geometry.each_pixel(&mut step.f, &inner, |f, n, pixel, taps, parts| {
+            let [down, across] = &taps;
+            f.each("block", &parts[0], |f, block| {
+                let fours = Fours::new(f, adds);
+                f.range("row", down.first.clone(), down.end.clone(), |f, row| {
+                    f.range("column", across.first.clone(), across.end.clone(), |f, column| {
+                        fours.join(f, input.four_at(geometry.position(&n, &taps, &row, &column) + &block * 4));
+                    });
+                });
+                let cells = (&down.end - &down.first) * (&across.end - &across.first);
+                for (lane, so_far) in fours.lanes().into_iter().enumerate() {
+                    f.store(output, &pixel + &block * 4 + lane, finished(so_far, cells.clone()));
+                }
+            });
+        });
+    }
+
+    let inner = [("channel", Axis::new(channels, cost * (most_cells + 2) as u64))];
     geometry.each_pixel(&mut step.f, &inner, |f, n, pixel, taps, parts| {
         let [down, across] = &taps;
         f.each("channel", &parts[0], |f, channel| {

@@ -7,6 +7,7 @@ use super::fixed_point::{Multiplier, finish, float_rescale};
 use super::kernels::{IF_FLOAT_LESS, IF_LESS, WIDEN};
 use super::nests::{Nest, signed_strides};
 use super::teams::{Member, Rows};
+use super::tuned::Fours;
 use crate::Technique;
 use crate::graph::{Activation, ReduceKind, Rounding, Tensor, limits};
 use crate::loops::{Builder, Expr, Part, Term, Type};
@@ -65,6 +66,39 @@ pub(super) fn reduce(step: &mut Lowering, kind: ReduceKind, axes: &[usize]) {
         ReduceKind::Min => total.min(other),
         ReduceKind::Mean | ReduceKind::Sum => total + other,
     };
+    // What to store for a total, which for a sum is of elements less their zero point.
+    let finished = |total: Expr| {
+        let value = match total {
+            best if !adds => return best,
+            sum if source.dtype().is_float() && count == 1 => sum,
+            sum if source.dtype().is_float() => sum / count as f32,
+            sum if rounding == Rounding::Float => {
+                float_rescale(sum, Type::Int, (source.scale(0) / (result.scale(0) * count as f32)).into())
+            }
+            sum => divided(Multiplier::between(&[source.scale(0)], result), count).rounded(rounding, sum),
+        };
+        finish(value, Activation::NONE, result)
+    };
+    let mut parts: Vec<_> = sizes.iter().copied().map(Part::whole).collect();
+
+    let summed = if adds { reduced.iter().product() } else { 0 };
+    if let Some((channels, outer)) = kept.split_last()
+        && kind != ReduceKind::Min
+        && step.f.cores() == 1
+        && Fours::suit(step, *channels, summed)
+    {
+        let pixels = Nest::new(outer, [&strides, &signed_strides(&kept)]);
+        return pixels.spread(&mut step.f, &mut |f, [first, at]| {
+            f.repeat("block", channels / 4, |f, block| {
+                let fours = Fours::new(f, adds);
+                terms.run(f, &parts, &mut |f, [offset]| fours.join(f, input.four_at(&first + &block * 4 + offset)));
+                for (lane, total) in fours.lanes().into_iter().enumerate() {
+                    f.store(output, &at + &block * 4 + lane, finished(total - summed as i32 * source.zero_point()));
+                }
+            })
+        });
+    }
+
     each_result(step, (Technique::SplitReduce, rows), &results, |f, [first, at], member| {
         let (name, identity, zero_point) = if adds {
             ("sum", Expr::zero(Type::of(source.dtype())), source.zero_point())
@@ -72,27 +106,12 @@ pub(super) fn reduce(step: &mut Lowering, kind: ReduceKind, axes: &[usize]) {
             ("best", furthest(source, kind == ReduceKind::Min), 0)
         };
         let total = f.variable(name, identity.clone());
-        let mut parts: Vec<_> = sizes.iter().copied().map(Part::whole).collect();
         parts[longest] = member.part.clone();
         terms.run(f, &parts, &mut |f, [offset]| {
             f.update(total, |total| join(total, input.at(&first + offset) - zero_point))
         });
         member.join(f, total, identity, join);
-        let value = match Expr::from(total) {
-            best if !adds => return member.once(f, |f| f.store(output, at, best)),
-            sum if source.dtype().is_float() => {
-                if count == 1 {
-                    sum
-                } else {
-                    sum / count as f32
-                }
-            }
-            sum if rounding == Rounding::Float => {
-                float_rescale(sum, Type::Int, (source.scale(0) / (result.scale(0) * count as f32)).into())
-            }
-            sum => divided(Multiplier::between(&[source.scale(0)], result), count).rounded(rounding, sum),
-        };
-        member.once(f, |f| f.store(output, at, finish(value, Activation::NONE, result)));
+        member.once(f, |f| f.store(output, at, finished(total.into())));
     });
 }
 

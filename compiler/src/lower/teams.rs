@@ -73,7 +73,7 @@ impl Lowering<'_> {
     pub(super) fn teams(&mut self, technique: Technique, rows: Rows) -> Option<Teams> {
         let cores = self.f.cores();
         let of_size = |size: usize| Teams { rows, size, count: (cores / size).min(rows.count) };
-        if rows.adds_floats && !self.tuning.may_reorder_floats {
+        if self.setting.is_band || rows.adds_floats && !self.tuning.may_reorder_floats {
             return None;
         }
         let sizes = 2..=cores.min(rows.length);

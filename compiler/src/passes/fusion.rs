@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::rebuild;
 use crate::graph::{Activation, Function, Graph, Node, Op, PoolKind, TensorId, Window, limits};
-use crate::lower::can_fuse;
+use crate::lower::{Layers, can_fuse};
 use crate::{Error, Technique};
 
 /// Wider padding is left to a layer of its own, which keeps a window within the graph's limits.
@@ -93,23 +93,23 @@ fn with_bounds(graph: &Graph, node: &Node, clamp: &Node) -> Option<Node> {
     is_same_element(graph, [node.output, clamp.output]).then_some(fused)
 }
 
-/// The nodes that steps start with, each with the add that its step also makes, if any.
+/// The layers, in the groups that one kernel makes.
 ///
 /// An add joins the layer that makes the later of its operands, so the other is ready, and no tensor lives longer.
-pub(crate) fn steps(graph: &Graph, fuses: bool) -> Vec<(&Node, Option<&Node>)> {
+pub(crate) fn steps(graph: &Graph, fuses: bool) -> Vec<Layers<'_>> {
     let private = if fuses { private_results(graph) } else { BTreeMap::new() };
-    let mut steps: Vec<(&Node, Option<&Node>)> = Vec::new();
+    let mut steps: Vec<Layers> = Vec::new();
     let mut step_of = vec![None; graph.tensors().len()];
     for node in graph.nodes() {
         let later = node.inputs.iter().max_by_key(|id| step_of[id.index()]).filter(|id| private.contains_key(id));
         let host = later.and_then(|id| step_of[id.index()]).filter(|host: &usize| match steps[*host] {
-            (first, None) => can_fuse(graph, first, node),
+            Layers { node: first, residual: None } => can_fuse(graph, first, node),
             _ => false,
         });
         step_of[node.output.index()] = host.or(Some(steps.len()));
         match host {
-            Some(host) => steps[host].1 = Some(node),
-            None => steps.push((node, None)),
+            Some(host) => steps[host].residual = Some(node),
+            None => steps.push(Layers { node, residual: None }),
         }
     }
     steps

@@ -13,7 +13,7 @@ use super::{ARENA, Plan, Planner, Pool, Problem, Request, Violation, check, pool
 #[derive(Default)]
 pub(crate) struct Needs {
     /// The purpose and type of each buffer that it uses only while it runs.
-    pub scratch: Vec<(&'static str, TensorType)>,
+    pub scratch: Vec<(String, TensorType)>,
     /// Its output, scratch and variable operands start at a multiple of this power of two, which is at most 8. With
     /// 0, each starts at a multiple of its element's size. Constants always do just that.
     pub alignment: u64,

@@ -59,10 +59,8 @@ pub fn split(model: &Graph, stages: usize, cycles: Option<&BTreeMap<String, u64>
 
 fn work_of_steps(model: &Graph) -> Result<BTreeMap<String, u64>, Error> {
     let graph = passes::fuse(&passes::remove_unused(&model.clone().with_states_exposed())?, &mut BTreeSet::new())?;
-    let steps = passes::steps(&graph, true).into_iter().filter(|(node, _)| !matches!(node.op, Op::Reshape { .. }));
-    Ok(steps
-        .map(|(node, add)| (graph[add.unwrap_or(node).output].name.clone(), graph.work(node) * node.passes))
-        .collect())
+    let steps = passes::steps(&graph, true).into_iter().filter(|step| !matches!(step.node.op, Op::Reshape { .. }));
+    Ok(steps.map(|step| (graph[step.output()].name.clone(), graph.work(step.node) * step.node.passes)).collect())
 }
 
 /// One stage's layers as a model. `last_reader` has the last stage that needs each tensor.

@@ -2,7 +2,7 @@
 //! rounding hides many a wrong one.
 
 use microrig_compiler::graph::LayerDigests;
-use microrig_compiler::{Options, generate};
+use microrig_compiler::{Options, generate_as_first_released};
 use microrig_runtime::manifest::{Buffer, Manifest, Storage};
 use microrig_runtime::{Error, Module};
 
@@ -38,7 +38,7 @@ impl Bench {
             let mut options = Options::default();
             options.no_fuse = no_fuse;
             options.cores = manifest.cores;
-            generate(model.graph, &self.board, &options).ok()
+            generate_as_first_released(model.graph, &self.board, &options).ok()
         });
         let Some(sources) = compiled.find(|sources| has_same_buffers(&sources.manifest, manifest)) else {
             let caveat = "the module does not record its weights, so only those that these inputs show were compared; \

@@ -167,6 +167,28 @@ impl Board {
         Some(format!("{}-bit flash with {wait_states}{switches}", 8 * self.flash_word_bytes(timing)))
     }
 
+    /// For a compiler to tune by: the cycles that 100 bytes of flash wait when read in order, and in no cache.
+    #[doc(hidden)]
+    pub fn flash_wait_for_100_bytes(&self) -> u32 {
+        let read_bytes = match self.timing() {
+            Some(timing) => self.flash_word_bytes(timing),
+            None => self.flash().cache_line_bytes.unwrap_or(4),
+        };
+        100 * self.flash().wait_states / read_bytes
+    }
+
+    /// The size of the cache that loads from flash go through, and of the one that loads from RAM do.
+    #[doc(hidden)]
+    pub fn load_cache_bytes(&self) -> [u32; 2] {
+        if self.has_core_caches() {
+            return [self.cache_bytes()[1]; 2];
+        }
+        let caches = self.timing().into_iter().flat_map(|timing| {
+            timing.data_cache.iter().chain(timing.instruction_cache.iter().filter(|cache| cache.holds_data))
+        });
+        [caches.map(|cache| cache.lines * cache.line_bytes).sum(), 0]
+    }
+
     pub(crate) fn has_core_caches(&self) -> bool {
         self.target().core.facts().pipeline == Pipeline::M7 && self.cache_bytes() != [0, 0]
     }

@@ -2,21 +2,14 @@
 
 use microrig_runtime::{Array, DType, TensorType};
 
+use super::packed::{ADD_DOT, DOT, EVEN, HIGHS, LOWS, ODD};
 use super::results::{Channel, Results};
-use super::strips::{Strip, Strips, is_padded};
+use super::strips::{Strip, Strips};
 use super::{Filters, Machine, Weighted};
 use crate::Technique;
 use crate::graph::Activation;
-use crate::loops::Type::Int;
-use crate::loops::{Axis, Buffer, Builder, Expr, Kernel, Part, Type};
+use crate::loops::{Axis, Buffer, Builder, Expr, Part, Type};
 use crate::lower::Lowering;
-
-static EVEN: Kernel = Kernel { name: "mr_even", parameters: &[Int], result: Int };
-static ODD: Kernel = Kernel { name: "mr_odd", parameters: &[Int], result: Int };
-static LOWS: Kernel = Kernel { name: "mr_lows", parameters: &[Int, Int], result: Int };
-static HIGHS: Kernel = Kernel { name: "mr_highs", parameters: &[Int, Int], result: Int };
-static DOT: Kernel = Kernel { name: "mr_dot", parameters: &[Int, Int], result: Int };
-static ADD_DOT: Kernel = Kernel { name: "mr_add_dot", parameters: &[Int, Int, Int], result: Int };
 
 /// The most taps that are worth their code.
 const MAX_TAPS: usize = 49;
@@ -26,7 +19,7 @@ const MAX_PADDED_DILATION: usize = 8;
 pub(super) fn suits(Weighted { geometry, groups, .. }: &Weighted) -> bool {
     [geometry.input[3], geometry.output[3]] == [*groups; 2]
         && geometry.kernel[0] * geometry.kernel[1] <= MAX_TAPS
-        && (!is_padded(geometry) || geometry.window.dilation[1] <= MAX_PADDED_DILATION)
+        && (!geometry.is_padded() || geometry.window.dilation[1] <= MAX_PADDED_DILATION)
 }
 
 /// The first channels' weights as `int16`: `[channels / 4][pairs of taps][4][2]`.
@@ -70,14 +63,15 @@ pub(super) fn lower(step: &mut Lowering, machine: Machine, strips: Strips, activ
     if in_fours < channels {
         step.uses(Technique::DepthwiseScalar);
     }
+    let reads = step.graph[step.node.output].tensor_type.elements() / channels;
     let layer = Depthwise {
         channels,
-        pairs: (in_fours > 0).then(|| step.constant("pairs", paired(&filters, in_fours))),
+        pairs: (in_fours > 0).then(|| step.reread("pairs", paired(&filters, in_fours), reads)),
         weights: (in_fours < channels).then(|| step.input(1, "weights").1),
         taps: strips.taps.clone(),
         stride: strips.stride,
         value_type: Type::of(filters.dtype),
-        results: Results::new(step, &Channel::all(step.graph, step.node, &filters), activation),
+        results: Results::new(step, &Channel::all(step.graph, step.node, &filters), activation, reads),
     };
     // The innermost loop that cores divide is over the blocks of four channels, and then the single channels.
     let fours = in_fours / 4;

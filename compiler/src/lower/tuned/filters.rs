@@ -30,6 +30,10 @@ impl Filters {
         self.bytes.chunks_exact(self.depth * self.dtype.bytes())
     }
 
+    pub fn rows_mut(&mut self) -> std::slice::ChunksExactMut<'_, u8> {
+        self.bytes.chunks_exact_mut(self.depth * self.dtype.bytes())
+    }
+
     /// Drops each filter that is not wanted.
     pub fn keep_rows(&mut self, is_wanted: impl Fn(usize) -> bool) {
         let rows: Vec<_> = self.rows().enumerate().filter(|(index, _)| is_wanted(*index)).map(|(_, row)| row).collect();

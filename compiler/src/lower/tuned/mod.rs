@@ -1,15 +1,21 @@
 //! Tuned lowerings of the layers that take most of a model's time. Any layer that they do not take gets plain loops.
 
 mod add;
+mod constant_channels;
 mod depthwise;
 mod estimate;
 mod filters;
+mod fours;
 mod helium;
 mod im2col;
+mod packed;
 mod patches;
 mod product;
 mod pruning;
 mod results;
+mod rounding_multiplies;
+mod sliding;
+mod staging;
 mod strips;
 mod table;
 mod tiles;
@@ -18,13 +24,15 @@ mod tuning;
 use microrig_runtime::DType;
 
 pub(crate) use self::filters::Filters;
+pub(super) use self::fours::Fours;
 pub(super) use self::helium::VectorPool;
 use self::helium::{VectorDepthwise, VectorResults};
+use self::product::Choice;
 use self::pruning::Pruned;
+use self::sliding::Direction;
 use self::strips::Strips;
-use self::tiles::Tile;
 use self::tuning::Machine;
-pub(crate) use self::tuning::Tuning;
+pub(crate) use self::tuning::{Allowance, Setting, Tuning};
 use super::Lowering;
 use super::nests::Geometry;
 use super::nibbles::Nibbles;
@@ -35,6 +43,7 @@ const LONG_FILTER: usize = 256;
 
 /// A convolution or a dense layer, all of `float32`, or of `int8` or `int16` with `int8` weights. A dense layer's rows
 /// are images of one pixel.
+#[derive(Clone, Copy)]
 struct Weighted {
     geometry: Geometry,
     groups: usize,
@@ -88,6 +97,12 @@ impl Weighted {
         let Geometry { input, output, kernel, .. } = self.geometry;
         self.groups == 1 && (output[3] > FEW_FILTERS || kernel[0] * kernel[1] * input[3] <= LONG_FILTER)
     }
+
+    /// Whether each of several groups is large enough to repay the copies of its windows.
+    fn suits_tiles_by_groups(&self) -> bool {
+        let Geometry { input, output, .. } = self.geometry;
+        self.groups > 1 && input[3].min(output[3]) / self.groups > FEW_FILTERS
+    }
 }
 
 /// An image of one column as one of one row, in which the taps of a window lie end to end.
@@ -117,31 +132,42 @@ pub(crate) fn dense_layout(graph: &Graph, node: &Node, tuning: &Tuning) -> Optio
     let layer =
         Weighted::of(graph, node).filter(|layer| layer.suits_tiles() && tuning.gains(graph[node.output].dtype()))?;
     let machine = layer.machine(graph, node, tuning)?;
-    let Pruned { filters, constants: None, picks: None, .. } = Pruned::of(graph, node, layer.activation, machine)
-    else {
-        return None;
-    };
-    Tile::choose(machine, &filters, layer.geometry.output[0], tuning.room(graph, node)).plain_layout(filters.depth)
+    let setting = tuning.setting(graph, node, Allowance::Usual);
+    let Choice { pruned, tile, .. } = Choice::of(graph, node, &layer, machine, tuning, &setting)?;
+    let Pruned { filters, is_folded: false, constants: None, picks: None, .. } = pruned else { return None };
+    tile.plain_layout(filters.depth)
 }
 
 /// Lowers the step, if there is a tuned way to. `residual` must be one that [`can_fuse`] allows.
-pub(super) fn lower<'a>(step: &mut Lowering<'a>, tuning: &Tuning, residual: Option<&'a Node>) -> bool {
-    let dtype = step.graph[step.node.output].dtype();
-    let weighted = if tuning.gains(dtype) || residual.is_some() { Weighted::of(step.graph, step.node) } else { None };
-    match weighted.and_then(|layer| Some((layer.machine(step.graph, step.node, tuning)?, layer))) {
-        Some((machine, layer)) if layer.suits_tiles() => product::lower(step, machine, layer, residual),
-        Some((machine, layer)) if depthwise::suits(&layer) => {
-            let strips = Strips::new(step, layer.geometry);
-            if machine.is_helium() {
-                VectorDepthwise::lower(step, strips, layer.activation);
-            } else {
-                depthwise::lower(step, machine, strips, layer.activation);
-            }
-        }
-        _ if (dtype == DType::Int8 || tuning.has_vectors(dtype)) && add::is_plain_sum(step.graph, step.node) => {
-            add::lower(step)
-        }
-        _ => return false,
+pub(super) fn lower<'a>(step: &mut Lowering<'a>, residual: Option<&'a Node>) -> bool {
+    let Lowering { graph, node, tuning, setting, .. } = *step;
+    let dtype = graph[node.output].dtype();
+    if (dtype == DType::Int8 || tuning.has_vectors(dtype)) && add::is_plain_sum(graph, node) {
+        add::lower(step);
+        return true;
+    }
+    let Some(layer) = Weighted::of(graph, node).filter(|_| tuning.gains(dtype) || residual.is_some()) else {
+        return false;
+    };
+    let Some(machine) = layer.machine(graph, node, tuning) else { return false };
+    let is_scalar_since_first_release = !machine.is_helium() && !tuning.is_first_release;
+    if (layer.suits_tiles() || is_scalar_since_first_release && layer.suits_tiles_by_groups())
+        && let Some(choice) = Choice::of(graph, node, &layer, machine, tuning, setting)
+    {
+        product::lower(step, machine, layer, choice, residual);
+    } else if is_scalar_since_first_release
+        && dtype == DType::Int8
+        && let Some(direction) = Direction::of(&layer, tuning.ram_cache > 0)
+    {
+        sliding::lower(step, machine, &layer, direction);
+    } else if !depthwise::suits(&layer) {
+        return false;
+    } else if machine.is_helium() {
+        let strips = Strips::new(step, layer.geometry);
+        VectorDepthwise::lower(step, strips, layer.activation);
+    } else {
+        let strips = Strips::new(step, layer.geometry);
+        depthwise::lower(step, machine, strips, layer.activation);
     }
     true
 }

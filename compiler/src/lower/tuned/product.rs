@@ -4,14 +4,14 @@ use microrig_runtime::DType;
 
 use super::add::Sum;
 use super::helium::VectorResults;
-use super::im2col::Im2col;
-use super::patches::{Patches, Picks};
-use super::pruning::Pruned;
+use super::im2col::{Im2col, can_widen};
+use super::patches::Patches;
+use super::pruning::{Folded, Pruned};
 use super::results::{Channel, Results};
-use super::tiles::Tile;
-use super::{Machine, Weighted};
+use super::tiles::{Task, Tile};
+use super::{Machine, Setting, Tuning, Weighted};
 use crate::Technique;
-use crate::graph::{Node, Op};
+use crate::graph::{Graph, Node, Op};
 use crate::loops::{Argument, Axis, Buffer, Builder, Expr, Part};
 use crate::lower::Lowering;
 use crate::lower::kernels::zero;
@@ -48,8 +48,8 @@ struct Product<'a> {
     /// The channels of a pixel of the output, and how many of them are computed.
     channels: usize,
     live: usize,
+    groups: usize,
     patches: Patches<'a>,
-    pairs: Option<Buffer>,
     weights: Buffer,
     /// The elements of `weights` for each filter.
     filter_size: usize,
@@ -57,72 +57,115 @@ struct Product<'a> {
     results: Finish<'a>,
     /// A pixel with the results of the filters that are not computed.
     constants: Option<Buffer>,
+    /// If the output may be the input: the pixels that the last tile goes back over, whose inputs are then gone.
+    saved: Option<Buffer>,
     residual: Option<Residual<'a>>,
     output: Buffer,
 }
 
-pub(super) fn lower<'a>(step: &mut Lowering<'a>, machine: Machine, layer: Weighted, residual: Option<&'a Node>) {
+/// A layer's filters and its tile.
+pub(super) struct Choice {
+    pub pruned: Pruned,
+    pub tile: Tile,
+    widens_at_once: bool,
+}
+
+impl Choice {
+    /// There is none only for a layer whose groups no tile fits.
+    pub fn of(
+        graph: &Graph,
+        node: &Node,
+        layer: &Weighted,
+        machine: Machine,
+        tuning: &Tuning,
+        setting: &Setting,
+    ) -> Option<Self> {
+        let Weighted { geometry, groups, activation } = *layer;
+        let output = &graph[node.output];
+        let mut pruned = Pruned::whole(Folded::of(graph, node, layer, &setting.constants));
+        if groups == 1 {
+            pruned = pruned.without_dead_filters(activation, output).without_dead_columns(machine);
+        }
+        let widens_at_once = !tuning.is_first_release && pruned.picks.is_none() && can_widen(&geometry, groups);
+        let pixels = output.tensor_type.elements() / geometry.output[3];
+        // All of a layer's bands take one tile, and so share its weights.
+        let pixels = if setting.is_band && pixels >= Tile::MAX_PIXELS { Tile::EVEN_PIXELS } else { pixels };
+        let task = Task { filters: &pruned.filters, groups, pixels, room: setting.room, widens_at_once };
+        Some(Self { tile: Tile::choose(machine, tuning, &task)?, pruned, widens_at_once })
+    }
+}
+
+pub(super) fn lower<'a>(
+    step: &mut Lowering<'a>,
+    machine: Machine,
+    layer: Weighted,
+    choice: Choice,
+    residual: Option<&'a Node>,
+) {
     let graph = step.graph;
     let node = step.node;
-    let Weighted { geometry, activation, .. } = layer;
+    let Weighted { geometry, groups, activation } = layer;
     let (source, input) = step.input(0, "input");
     let result = &graph[node.output];
     let dtype = result.dtype();
     let channels = geometry.output[3];
     let pixels = result.tensor_type.elements() / channels;
 
-    let Pruned { filters, computed, constants, picks } = Pruned::of(graph, node, activation, machine);
+    let Choice { pruned: Pruned { filters, computed, is_folded, constants, picks }, tile, widens_at_once } = choice;
     let live = filters.rows().len();
-    let tile = Tile::choose(machine, &filters, pixels, step.tuning.room(graph, node));
     let ready = if matches!(node.op, Op::PackedDense { .. }) { graph[node.inputs[1]].value.as_ref() } else { None };
     let packed = tile.operand(filters.dtype, ready.map_or_else(|| tile.pack(&filters), |ready| ready.bytes().into()));
-    let depth = tile.padded(filters.depth);
-
-    let im2col = Im2col { geometry: &geometry, source, input };
-    let is_direct = im2col.is_needless() && picks.is_none() && depth == filters.depth;
-    for (technique, is_used) in [
+    let overlaps = !pixels.is_multiple_of(tile.pixels);
+    step.uses_if([
         (tile.technique, true),
         (Technique::PackedDense, ready.is_some()),
-        (Technique::DirectPatches, is_direct),
-        (Technique::GatheredPatches, !im2col.is_needless()),
-        (Technique::OverlappedTile, !pixels.is_multiple_of(tile.pixels)),
-        (Technique::FilterBatches, live > BATCH),
+        (Technique::OverlappedTile, overlaps),
+        (Technique::FilterBatches, live / groups > BATCH),
         (Technique::DeadFilters, constants.is_some()),
-        (Technique::DeadChannels, picks.is_some()),
-    ] {
-        if is_used {
-            step.uses(technique);
-        }
-    }
+        (Technique::ConstantChannels, is_folded),
+        (Technique::GroupedTiles, groups > 1),
+    ]);
     if (channels * dtype.bytes()).is_multiple_of(4) && geometry.input[3].is_multiple_of(4) {
         step.needs.alignment = 4;
     }
 
-    let picks = picks.map(|positions| Picks {
-        positions: step.table("picks", DType::Int32, &positions),
-        count: positions.len(),
-        window: (!im2col.is_needless()).then(|| step.scratch("window", dtype, im2col.elements())),
-    });
-    let scratch = (!is_direct).then(|| step.scratch("patches", dtype, tile.pixels * depth));
+    let im2col = Im2col { channels: geometry.input[3] / groups, ..Im2col::new(&geometry, source, input) };
+    let patches = Patches::new(step, im2col, tile, picks, widens_at_once);
+    // Each tile has taken its pixels out of the input before it writes, and writes over no later one.
+    let is_pointwise = geometry.kernel == [1, 1] && !geometry.is_padded() && groups == 1;
+    let is_in_place = is_pointwise
+        && patches.leave_input()
+        && channels <= geometry.input[3]
+        && step.f.cores() == 1
+        && !step.setting.is_band
+        && !step.tuning.is_first_release;
+    if is_in_place {
+        step.uses(Technique::PointwiseInPlace);
+        step.needs.overwritable.push(0);
+    }
     let sum_type = if dtype.is_float() { dtype } else { DType::Int32 };
-    let batch = live.min(BATCH).next_multiple_of(tile.filters);
+    let batch = (live / groups).min(BATCH).next_multiple_of(tile.filters);
     let sums_pitch = if machine.is_helium() { BATCH } else { batch };
+    let reads = pixels.div_ceil(tile.pixels * step.f.cores());
+    let repeated = pixels.next_multiple_of(tile.pixels) - pixels;
     let product = Product {
         tile,
         pixels,
         channels,
         live,
-        patches: Patches { im2col, depth, scratch, picks },
-        pairs: tile.is_widened.then(|| step.scratch("pairs", DType::Int32, tile.pixels * depth / 2)),
-        filter_size: depth.next_multiple_of(tile.stride()) * filters.dtype.bytes() / packed.dtype().bytes(),
-        weights: step.constant("weights", packed),
+        groups,
+        patches,
+        filter_size: patches.depth.next_multiple_of(tile.stride()) * filters.dtype.bytes() / packed.dtype().bytes(),
+        weights: step.reread("weights", packed, reads),
         sums: step.scratch("sums", sum_type, (tile.pixels - 1) * sums_pitch + batch),
         results: if machine.is_helium() {
             Finish::Vector(VectorResults::new(step, &computed, live, activation))
         } else {
-            Finish::Scalar(Results::new(step, &computed, activation))
+            Finish::Scalar(Results::new(step, &computed, activation, reads))
         },
         constants: constants.map(|constants| step.table("constants", dtype, &constants)),
+        saved: (is_in_place && overlaps && residual.is_none())
+            .then(|| step.scratch("saved", dtype, repeated * channels)),
         residual: residual.map(|next| {
             let is_first = next.inputs[1] == node.output;
             step.uses(Technique::FusedResidual);
@@ -137,11 +180,15 @@ pub(super) fn lower<'a>(step: &mut Lowering<'a>, machine: Machine, layer: Weight
         }),
         output: step.output().1,
     };
+    if groups > 1 {
+        return product.lower_in_groups(&mut step.f);
+    }
     if let Some(teams) = product.teams(step) {
         return product.lower_in_teams(&mut step.f, teams);
     }
     let share = product.share(step, &computed);
-    product.lower(&mut step.f, &share);
+    product.patches.clear(&mut step.f);
+    product.lower(&mut step.f, &product.patches, &share);
 }
 
 impl Product<'_> {
@@ -150,20 +197,22 @@ impl Product<'_> {
         (self.tile.pixels * self.tile.filters * depth) as u64 * self.tile.cost as u64 / 100
     }
 
+    fn tiles(&self) -> Axis {
+        let tile_pixels = self.tile.pixels;
+        // A last tile that moves back writes pixels of the one before, so those two must be one core's.
+        let tied = if self.pixels.is_multiple_of(tile_pixels) { 1 } else { 2 };
+        Axis { size: self.pixels.div_ceil(tile_pixels), cost: 20 + tile_pixels as u64 * self.patches.cost(), tied }
+    }
+
     /// Divides the tiles, the blocks of filters, or both.
     fn share(&self, step: &mut Lowering, computed: &[Channel]) -> Share {
-        let tile_pixels = self.tile.pixels;
         let block = match self.results {
             Finish::Scalar(_) => self.tile.filters,
             Finish::Vector(_) => self.tile.filters.max(VectorResults::LANES),
         };
-        // A last tile that moves back writes pixels of the one before, so those two must be one core's.
-        let tied = if self.pixels.is_multiple_of(tile_pixels) { 1 } else { 2 };
-        let tiles =
-            Axis { size: self.pixels.div_ceil(tile_pixels), cost: 20 + tile_pixels as u64 * self.patches.cost(), tied };
         let cost = self.block_cost(self.patches.depth + 6) * (block / self.tile.filters) as u64;
         let blocks = Axis::new(self.live.div_ceil(block), cost);
-        let [tiles, blocks] = step.f.divide_each([("tile", tiles), ("block", blocks)]);
+        let [tiles, blocks] = step.f.divide_each([("tile", self.tiles()), ("block", blocks)]);
         if tiles.ways > 1 {
             step.uses(Technique::SpreadTiles);
         }
@@ -208,12 +257,12 @@ impl Product<'_> {
         let depth = self.patches.depth;
         let blocks = self.live.div_ceil(block);
         let weights_per_step = self.filter_size * block / depth.div_ceil(stride);
-        self.patches.clear(f, 1);
+        self.patches.clear(f);
         teams.each_row(f, |f, row, member| {
             let pixel = f.value("pixel", if self.pixels == 1 { 0.into() } else { &row / blocks });
             let first = f.value("first", (row - &pixel * blocks) * block);
             f.when(member.is_active.clone(), |f| {
-                let (patch, start) = self.patches.make(f, &pixel, 1);
+                let (patch, start) = self.patches.gather(f, &pixel);
                 let skipped = &member.part.first;
                 let steps = f.value("steps", &member.part.end - &member.part.first);
                 let own = &steps * stride;
@@ -239,29 +288,39 @@ impl Product<'_> {
         });
     }
 
-    fn lower(&self, f: &mut Builder, share: &Share) {
+    /// Each group is a layer of its own, on some of the channels.
+    fn lower_in_groups(&self, f: &mut Builder) {
+        let filters = self.live / self.groups;
+        let mut tiles = self.tiles();
+        tiles.cost += self.block_cost(self.patches.depth + 6) * (filters / self.tile.filters) as u64;
+        let [groups, tiles] = f.divide_each([("group", Axis::new(self.groups, 4)), ("tile", tiles)]);
+        self.patches.clear(f);
+        f.each("group", &groups, |f, group| {
+            let mut patches = self.patches;
+            patches.im2col.input = f.view("own_input", patches.im2col.input, &group * patches.im2col.channels);
+            let first = f.value("first_filter", group * filters);
+            let own = [first.clone(), first + filters];
+            self.lower(f, &patches, &Share { tiles, filters: own.clone(), channels: own });
+        });
+    }
+
+    fn lower(&self, f: &mut Builder, patches: &Patches, share: &Share) {
         let tile_pixels = self.tile.pixels;
         let channels = self.channels;
-        self.patches.clear(f, tile_pixels);
         f.each("tile", &share.tiles, |f, tile| {
             // The last tile moves back to end at the last pixel, so that no pixels need code of their own.
             let start = tile * tile_pixels;
             let overlaps = !self.pixels.is_multiple_of(tile_pixels);
             let pixel =
                 f.value("pixel", if overlaps { start.clone().min(self.pixels - tile_pixels) } else { start.clone() });
-            let (patches, first) = self.patches.make(f, &pixel, tile_pixels);
-            let mut patches = patches.read(first, tile_pixels * self.patches.depth);
-            if let Some(pairs) = self.pairs {
-                let count = tile_pixels * self.patches.depth / 2;
-                f.call(
-                    "mr_widen_patches",
-                    [pairs.written(0, count), patches, Argument::Int(self.patches.depth.into())],
-                );
-                patches = pairs.read(0, count);
-            }
+            let patches = patches.make(f, &pixel);
             let out = f.view("out", self.output, &pixel * channels);
             let Some(Residual { sum, operand, is_first, results }) = &self.residual else {
-                return self.multiply(f, share, patches, out);
+                let Some(saved) = self.saved else { return self.multiply(f, share, patches, out) };
+                let count = (self.pixels.next_multiple_of(tile_pixels) - self.pixels) * channels;
+                f.when(pixel.clone().below(&start), |f| f.copy((saved, 0.into()), (out, 0.into()), count));
+                self.multiply(f, share, patches, out);
+                return f.when(pixel.below(start), |f| f.copy((out, 0.into()), (saved, 0.into()), count));
             };
             self.multiply(f, share, patches, *results);
             let other = f.view("other", *operand, &pixel * channels);
@@ -286,10 +345,8 @@ impl Product<'_> {
         if let Some(constants) = self.constants {
             let first = &share.channels[0];
             let count = &share.channels[1] - &share.channels[0];
-            f.repeat("patch", pixels, |f, patch| {
-                let to = out.written(patch * channels + first, &count);
-                f.call("mr_copy", [to, constants.read(first, &count), Argument::Int(count)]);
-            });
+            let from = (constants, first.clone());
+            f.repeat("patch", pixels, |f, patch| f.copy((out, patch * channels + first), from, count));
         }
         let [start, end] = &share.filters;
         let own = &share.filters[1] - &share.filters[0];

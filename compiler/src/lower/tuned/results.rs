@@ -2,9 +2,10 @@
 
 use microrig_runtime::DType;
 
-use super::Filters;
 use super::estimate::{Estimate, bounded, bounds};
+use super::rounding_multiplies::RoundingMultiplies;
 use super::table::{Column, Columns, Row, Table};
+use super::{Filters, Machine};
 use crate::Technique;
 use crate::graph::{Activation, Graph, Node, Rounding, Tensor, limits};
 use crate::loops::Type::Int;
@@ -76,7 +77,7 @@ impl Channel {
     }
 
     /// The largest magnitude of its result before rounding, unless the exact arithmetic may wrap.
-    fn magnitude(&self) -> Option<f64> {
+    pub fn magnitude(&self) -> Option<f64> {
         let sum = i32::try_from(self.bias.abs() + self.reach).ok()?;
         Some(f64::from(sum) * self.factor).filter(|result| *result < MAX_RESULT)
     }
@@ -104,7 +105,16 @@ pub(super) struct Results<'a> {
 
 enum Method {
     Float { bias: Option<Buffer> },
-    Int { table: Table, estimated: Option<Estimated>, exact: [Column; 3], index: Option<Column> },
+    Int { table: Table, rescale: Rescale, index: Option<Column> },
+}
+
+enum Rescale {
+    Multiplies(RoundingMultiplies),
+    /// The columns are the bias and the multiplier's two words.
+    Exact {
+        estimated: Option<Estimated>,
+        columns: [Column; 3],
+    },
 }
 
 struct Estimated {
@@ -140,8 +150,8 @@ impl Estimated {
 }
 
 impl<'a> Results<'a> {
-    /// Adds the tables for these channels, which for floats are not listed.
-    pub fn new(step: &mut Lowering<'a>, channels: &[Channel], activation: Activation) -> Self {
+    /// Adds the tables for these channels, which for floats are not listed, and which are read so many times.
+    pub fn new(step: &mut Lowering<'a>, channels: &[Channel], activation: Activation, reads: usize) -> Self {
         let output = &step.graph[step.node.output];
         let rounding = step.graph.rounding();
         if output.dtype().is_float() {
@@ -149,37 +159,50 @@ impl<'a> Results<'a> {
             return Self { rounding, activation, output, method: Method::Float { bias } };
         }
         let mut columns = Columns::default();
-        let estimated = Estimated::new(channels, activation, output, &mut columns);
-        step.uses(if estimated.is_some() { Technique::EstimatedRescale } else { Technique::ExactRescale });
-        let exact: [fn(&Channel) -> i32; 3] =
-            [|each| each.bias as i32, |each| each.multiplier[0], |each| each.multiplier[1]];
-        let exact = exact.map(|field| columns.add(channels.iter().map(field)));
+        let has_multiplies = step.tuning.machine == Machine::Dsp && !step.tuning.is_first_release;
+        let rescale = if has_multiplies
+            && let Some(multiplies) = RoundingMultiplies::new(channels, rounding, activation, output, &mut columns)
+        {
+            step.uses(Technique::RoundingMultiplies);
+            Rescale::Multiplies(multiplies)
+        } else {
+            let estimated = Estimated::new(channels, activation, output, &mut columns);
+            step.uses(if estimated.is_some() { Technique::EstimatedRescale } else { Technique::ExactRescale });
+            let fields: [fn(&Channel) -> i32; 3] =
+                [|each| each.bias as i32, |each| each.multiplier[0], |each| each.multiplier[1]];
+            Rescale::Exact { estimated, columns: fields.map(|field| columns.add(channels.iter().map(field))) }
+        };
         let has_gaps = channels.iter().enumerate().any(|(position, each)| each.index != position);
         let index = has_gaps.then(|| columns.add(channels.iter().map(|each| each.index as i32)));
-        Self {
-            rounding,
-            activation,
-            output,
-            method: Method::Int { table: columns.finish(step), estimated, exact, index },
-        }
+        let table = columns.finish(step, reads);
+        Self { rounding, activation, output, method: Method::Int { table, rescale, index } }
     }
 
     /// Loads what every sum of one channel needs, by its position among those listed.
     pub fn channel(&self, f: &mut Builder, position: &Expr) -> Loaded<'_> {
         let mut place = position.clone();
         let mut row = None;
+        let mut start = Expr::Int(0);
         let mut values = Vec::new();
         match &self.method {
             Method::Float { bias } => values.extend(bias.map(|bias| f.value("own_bias", bias.at(position)))),
-            Method::Int { table, estimated, index, .. } => {
+            Method::Int { table, rescale, index } => {
                 let own = *row.insert(table.row(f, position));
                 place = index.map_or(place, |index| f.value("place", own.get(index)));
-                if let Some(Estimated { multiplier, offset, .. }) = estimated {
-                    values = vec![f.value("multiplier", own.get(*multiplier)), f.value("offset", own.get(*offset))];
+                let mut load = |name, column: &Column| f.value(name, own.get(*column));
+                match rescale {
+                    Rescale::Multiplies(RoundingMultiplies { bias, multiplier, divider, .. }) => {
+                        start = load("own_bias", bias);
+                        values = vec![load("multiplier", multiplier), load("divider", divider)];
+                    }
+                    Rescale::Exact { estimated: Some(Estimated { multiplier, offset, .. }), .. } => {
+                        values = vec![load("multiplier", multiplier), load("offset", offset)];
+                    }
+                    Rescale::Exact { estimated: None, .. } => {}
                 }
             }
         }
-        Loaded { results: self, place, row, values }
+        Loaded { results: self, place, start, row, values }
     }
 }
 
@@ -188,19 +211,32 @@ pub(super) struct Loaded<'a> {
     results: &'a Results<'a>,
     /// Its position in a pixel of the output.
     pub place: Expr,
+    /// What a sum of integers may start from, to save adding it later.
+    pub start: Expr,
     row: Option<Row>,
-    /// A float's bias, or an estimate's multiplier and offset.
+    /// A float's bias, or the two factors or terms of an integer's rescale.
     values: Vec<Expr>,
 }
 
 impl Loaded<'_> {
     /// What to store for a sum.
     pub fn result(&self, f: &mut Builder, sum: Expr) -> Expr {
+        self.result_from_start(f, sum + &self.start)
+    }
+
+    /// The same for a sum that has the start in it.
+    pub fn result_from_start(&self, f: &mut Builder, sum: Expr) -> Expr {
         let Results { rounding, activation, output, method } = self.results;
-        let (Method::Int { estimated, exact, .. }, Some(row)) = (method, self.row) else {
+        let (Method::Int { rescale, .. }, Some(row)) = (method, self.row) else {
             return bounded(self.values.iter().fold(sum, |sum, bias| sum + bias), *activation, output);
         };
-        let [bias, mantissa, shift] = exact.map(|column| row.get(column));
+        let (estimated, columns) = match rescale {
+            Rescale::Multiplies(multiplies) => {
+                return bounded(multiplies.apply(f, sum, &self.values), *activation, output);
+            }
+            Rescale::Exact { estimated, columns } => (estimated, columns),
+        };
+        let [bias, mantissa, shift] = columns.map(|column| row.get(column));
         let exact = match rounding {
             Rounding::Double => EXACT_DOUBLE.call([sum.clone(), bias, mantissa, shift]),
             Rounding::Single => EXACT_SINGLE.call([sum.clone(), bias, mantissa, shift]),

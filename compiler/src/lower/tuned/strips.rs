@@ -11,10 +11,6 @@ use crate::lower::nests::Geometry;
 /// There is always room for a band of this many bytes, and for that of one pixel.
 const SMALL_BAND: usize = 256;
 
-pub(super) fn is_padded(geometry: &Geometry) -> bool {
-    geometry.window.padding != [[0; 2]; 2]
-}
-
 /// The pixels of a strip, and the geometry whose windows are the strips' bands.
 fn bands(geometry: &Geometry, element_bytes: usize, room: usize) -> (usize, Geometry) {
     let Geometry { input: [_, _, width, channels], output, kernel, window } = *geometry;
@@ -60,8 +56,8 @@ impl<'a> Strips<'a> {
         let (source, input) = step.input(0, "input");
         let Geometry { output: [_, _, width, channels], kernel, window: Window { stride, dilation, .. }, .. } =
             geometry;
-        let room = step.tuning.room(step.graph, step.node);
-        let (pixels, bands) = is_padded(&geometry).then(|| bands(&geometry, source.dtype().bytes(), room)).unzip();
+        let room = step.setting.room;
+        let (pixels, bands) = geometry.is_padded().then(|| bands(&geometry, source.dtype().bytes(), room)).unzip();
         let pixels = pixels.unwrap_or(width);
         if bands.is_some() {
             step.uses(Technique::DepthwiseBand);
@@ -84,7 +80,7 @@ impl<'a> Strips<'a> {
         let Self { geometry, bands, source, input, pixels, .. } = self;
         let dtype = source.dtype();
         let [batch, height, width, channels] = geometry.output;
-        let im2col = bands.as_ref().map(|geometry| Im2col { geometry, source, input });
+        let im2col = bands.as_ref().map(|geometry| Im2col::new(geometry, source, input));
         let band_cost = im2col.as_ref().map_or(0, |im2col| im2col.elements() * dtype.bytes() / 2 + 60);
         let band = im2col.map(|im2col| (step.scratch("band", dtype, im2col.elements()), im2col));
         let [images, lines, strips, own] = step.f.divide_each([

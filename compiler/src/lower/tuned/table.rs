@@ -1,7 +1,7 @@
 //! Integers that vary by channel, in one table so that one pointer reaches them all. Those that do not vary are left
 //! out of it, and become constants in the code.
 
-use microrig_runtime::DType;
+use microrig_runtime::{Array, DType};
 
 use crate::loops::{Buffer, Builder, Expr};
 use crate::lower::Lowering;
@@ -27,13 +27,13 @@ impl Columns {
         Column::Stored(self.0.len() - 1)
     }
 
-    pub fn finish(self, step: &mut Lowering) -> Table {
+    /// Adds the table, which is read so many times.
+    pub fn finish(self, step: &mut Lowering, reads: usize) -> Table {
         let rows = 0..self.0.first().map_or(0, Vec::len);
         let values: Vec<_> = rows.flat_map(|row| self.0.iter().map(move |column| column[row])).collect();
-        Table {
-            buffer: (!values.is_empty()).then(|| step.table("channels", DType::Int32, &values)),
-            width: self.0.len(),
-        }
+        let table = Array::from_values(DType::Int32, &[values.len()], values.iter().copied());
+        let table = table.expect("the shape is the values' own");
+        Table { buffer: (!values.is_empty()).then(|| step.reread("channels", table, reads)), width: self.0.len() }
     }
 }
 

@@ -3,7 +3,7 @@
 
 use microrig_runtime::{Array, DType, TensorType};
 
-use super::{Filters, Machine};
+use super::{Filters, Machine, Tuning};
 use crate::Technique;
 use crate::graph::Layout;
 
@@ -25,6 +25,20 @@ pub(super) struct Tile {
     reads_words: bool,
     /// Whether its patches go through `mr_widen_patches`.
     pub is_widened: bool,
+    /// Whether each two filters' weights share an `int16`.
+    is_stacked: bool,
+}
+
+/// What a tile is chosen for.
+pub(super) struct Task<'a> {
+    pub filters: &'a Filters,
+    /// A tile's block of filters may not span two of these groups.
+    pub groups: usize,
+    pub pixels: usize,
+    /// The bytes that the patches of several pixels may take.
+    pub room: usize,
+    /// Whether patches can be widened with no copy of them first.
+    pub widens_at_once: bool,
 }
 
 macro_rules! tile {
@@ -38,6 +52,10 @@ const DSP: &[Tile] = &[
     tile!(TileDsp3x2Deep "dsp_3x2_deep", 3 x 2, step: 16, cost: 85, reads_words: true, is_widened: true),
     tile!(TileDsp1x4 "dsp_1x4", 1 x 4, step: 4, cost: 138, reads_words: true, run: 4),
     tile!(TileDsp1x4Deep "dsp_1x4_deep", 1 x 4, step: 16, cost: 128, reads_words: true, run: 4),
+    tile!(TileDsp3x2Stacked "dsp_3x2_stacked", 3 x 2, step: 4, cost: 79, is_widened: true).stacked(),
+    tile!(TileDsp3x2StackedDeep "dsp_3x2_stacked_deep", 3 x 2, step: 16, cost: 73, is_widened: true).stacked(),
+    tile!(TileDsp1x4Stacked "dsp_1x4_stacked", 1 x 4, step: 4, cost: 113).stacked(),
+    tile!(TileDsp1x4StackedDeep "dsp_1x4_stacked_deep", 1 x 4, step: 16, cost: 103).stacked(),
 ];
 const ARMV6M: &[Tile] = &[tile!(TileArmv6m1x4 "armv6m_1x4", 1 x 4, step: 4, cost: 369)];
 const THUMB2: &[Tile] = &[
@@ -74,14 +92,36 @@ const MAX_PADDED_STEP: usize = 4;
 const SMALL_SCRATCH: usize = 2048;
 
 impl Tile {
+    pub const MAX_PIXELS: usize = 4;
+    /// A multiple of every tile's pixels.
+    pub const EVEN_PIXELS: usize = 12;
+
     const fn new(technique: Technique, function: &'static str, pixels: usize, filters: usize) -> Self {
-        Self { technique, function, pixels, filters, run: 1, step: 1, cost: 0, reads_words: false, is_widened: false }
+        Self {
+            technique,
+            function,
+            pixels,
+            filters,
+            run: 1,
+            step: 1,
+            cost: 0,
+            reads_words: false,
+            is_widened: false,
+            is_stacked: false,
+        }
     }
 
-    /// The cheapest tile for these filters and so many pixels. One of several pixels must have room for its patches.
-    pub fn choose(machine: Machine, filters: &Filters, pixels: usize, room: usize) -> Self {
+    const fn stacked(self) -> Self {
+        Self { run: 2, reads_words: true, is_stacked: true, ..self }
+    }
+
+    /// The cheapest tile for a task. With one group there always is one.
+    pub fn choose(machine: Machine, tuning: &Tuning, task: &Task) -> Option<Self> {
+        let Task { filters, groups, pixels, room, widens_at_once } = *task;
+        let may_stack = machine == Machine::Dsp && !tuning.is_first_release && can_stack(filters);
         let dtype = if let Machine::Helium(dtype) = machine { dtype } else { filters.dtype };
         let depth = filters.depth;
+        let weight_bytes = filters.dtype.bytes();
         let filters = filters.rows().len();
         let tiles = match machine {
             Machine::Helium(DType::Int8) => HELIUM_INT8,
@@ -94,16 +134,22 @@ impl Tile {
             Machine::RiscV => RISC_V,
         };
         let fits = |tile: &&Self| {
-            let scratch = tile.pixels * depth * if tile.is_widened { 3 } else { dtype.bytes() };
+            let element_bytes = if tile.is_widened { 2 + usize::from(!widens_at_once) } else { dtype.bytes() };
+            let scratch = tile.pixels * depth * element_bytes;
             let has_room = tile.pixels == 1 || tile.pixels <= pixels && scratch <= room.max(SMALL_SCRATCH);
-            has_room && tile.padded(depth) <= depth.next_multiple_of(MAX_PADDED_STEP)
+            has_room
+                && tile.padded(depth) <= depth.next_multiple_of(MAX_PADDED_STEP)
+                && (may_stack || !tile.is_stacked)
+                && (groups == 1 || (filters / groups).is_multiple_of(tile.filters))
         };
         let cost = |tile: &&Self| {
             // Widening an element costs about what one more filter does.
             let filters = filters.next_multiple_of(tile.filters) + usize::from(tile.is_widened);
-            pixels.next_multiple_of(tile.pixels) as u64 * filters as u64 * tile.cost as u64
+            // A weight comes from flash once for all of a tile's pixels.
+            let cost = tile.cost + tuning.flash_wait * weight_bytes / tile.pixels;
+            pixels.next_multiple_of(tile.pixels) as u64 * filters as u64 * cost as u64
         };
-        *tiles.iter().filter(fits).min_by_key(cost).expect("each machine has a tile of one pixel")
+        tiles.iter().filter(fits).min_by_key(cost).copied()
     }
 
     pub fn padded(self, depth: usize) -> usize {
@@ -121,16 +167,23 @@ impl Tile {
 
     /// The layout in which it reads filters of this depth, if it needs nothing more done to them.
     pub fn plain_layout(self, depth: usize) -> Option<Layout> {
-        (!self.is_widened && depth.is_multiple_of(self.stride())).then_some(self.layout())
+        (!self.is_widened && !self.is_stacked && depth.is_multiple_of(self.stride())).then_some(self.layout())
     }
 
     /// The bytes of the weights as this tile reads them, with zeros to fill its last block and its last step.
     pub fn pack(self, filters: &Filters) -> Vec<u8> {
-        // `mr_widen_patches` pairs each element with the next but one.
-        let order = if self.is_widened { [0, 2, 1, 3] } else { [0, 1, 2, 3] };
-        filters.packed(self.layout(), filters.depth.next_multiple_of(self.stride()), |column| {
-            column / 4 * 4 + order[column % 4]
-        })
+        // Widening pairs each element with the next but one.
+        let order = if self.is_widened || self.is_stacked { [0, 2, 1, 3] } else { [0, 1, 2, 3] };
+        let depth = filters.depth.next_multiple_of(self.stride());
+        let mut bytes = filters.packed(self.layout(), depth, |column| column / 4 * 4 + order[column % 4]);
+        if self.is_stacked {
+            for word in bytes.as_chunks_mut().0 {
+                let [a0, a1, b0, b1] = *word;
+                let halves = [stack(a0, b0), stack(a1, b1)].map(|half| half.expect("the tile suits the filters"));
+                word.copy_from_slice(halves.map(i16::to_le_bytes).as_flattened());
+            }
+        }
+        bytes
     }
 
     /// Packed weights as the type that it takes a pointer to.
@@ -139,4 +192,19 @@ impl Tile {
         Array::from_bytes(TensorType::new(dtype, &[bytes.len() / dtype.bytes()]), bytes)
             .expect("the size is the bytes'")
     }
+}
+
+/// Two filters' weights as one `int16`, if they fit.
+fn stack(first: u8, second: u8) -> Option<i16> {
+    (256 * i16::from(second as i8)).checked_add((first as i8).into())
+}
+
+/// Whether each two filters fit in `int16`, and the second's sum in 24 bits.
+fn can_stack(filters: &Filters) -> bool {
+    let rows: Vec<_> = filters.rows().collect();
+    let is_stackable = |[first, second]: &[&[u8]; 2]| {
+        let magnitude: u64 = second.iter().map(|weight| u64::from((*weight as i8).unsigned_abs())).sum();
+        128 * magnitude < 1 << 23 && first.iter().zip(*second).all(|(first, second)| stack(*first, *second).is_some())
+    };
+    filters.dtype == DType::Int8 && rows.as_chunks().0.iter().all(is_stackable)
 }

@@ -2,7 +2,7 @@
 
 use microrig_compiler::graph::Graph;
 use microrig_compiler::plan::Pool;
-use microrig_compiler::{Error as CompileError, Options, Sources, Toolchain, ToolchainOptions, generate};
+use microrig_compiler::{Error as CompileError, Optimize, Options, Sources, Toolchain, ToolchainOptions, generate};
 use microrig_sim::Board;
 use microrig_sim::support::Random;
 use serde::{Deserialize, Serialize};
@@ -63,6 +63,8 @@ pub(super) struct Configuration {
     pub cores: u32,
     #[serde(default)]
     pub schedule: u64,
+    #[serde(default)]
+    pub optimize: Optimize,
 }
 
 fn one() -> u32 {
@@ -71,7 +73,7 @@ fn one() -> u32 {
 
 impl Configuration {
     /// Takes the same bytes whatever the settings fix, so that a seed gives the same graphs under any of them.
-    pub fn choose(dice: &mut Dice, settings: &GraphSettings) -> Self {
+    pub fn choose(dice: &mut Dice, settings: &GraphSettings, parts: &[Board]) -> Self {
         let board = settings.boards[dice.within(0..=0xffff) % settings.boards.len()].clone();
         let compiler = dice.pick(&[GCC, CLANG]);
         let level = dice.pick(LEVELS);
@@ -91,11 +93,18 @@ impl Configuration {
             no_fuse: stream.below(5) == 0,
             cores: CORES[stream.below(CORES.len())].min(board.cores()),
             schedule: stream.bits() >> 48,
+            optimize: Optimize::Speed,
             board,
         };
-        // This is drawn last, so that the seeds from before it keep all their other choices.
-        if settings.flags.is_empty() && stream.below(4) == 0 {
-            chosen.flags.push(stream.pick(INSTRUMENTATION).into());
+        // These are drawn last, so that the seeds from before them keep all their other choices.
+        let instrumentation = (stream.below(4) == 0).then(|| stream.pick(INSTRUMENTATION).into());
+        chosen.flags.extend(instrumentation.filter(|_| settings.flags.is_empty()));
+        if stream.below(3) == 0 {
+            chosen.optimize = Optimize::Ram;
+        }
+        let part = parts.iter().find(|part| part.target().core == chosen.board.target().core && chosen.cores == 1);
+        if let Some(part) = part.filter(|_| stream.below(2) == 0) {
+            chosen.board = part.clone();
         }
         chosen
     }
@@ -103,6 +112,7 @@ impl Configuration {
     /// A graph's C for its board, with its options.
     pub fn generate(&self, graph: &Graph) -> Result<Sources, CompileError> {
         let mut options = Options::default();
+        options.optimize = self.optimize;
         options.keep_inputs = self.keep_inputs;
         let pools = self.pools.iter().enumerate();
         options.pools = pools.map(|(index, bytes)| Pool::new(&format!("fast{index}"), Some(*bytes))).collect();
@@ -123,7 +133,8 @@ impl Configuration {
         let fusion = format!("fusion:{}", if self.no_fuse { "off" } else { "on" });
         let board = format!("board:{}", self.board.name());
         let cores = format!("cores:{}", self.cores);
-        [board, cores, format!("compiler:{}", self.compiler), fusion].into_iter().chain(level)
+        let goal = format!("optimize:{}", if self.optimize == Optimize::Ram { "ram" } else { "speed" });
+        [board, cores, format!("compiler:{}", self.compiler), fusion, goal].into_iter().chain(level)
     }
 
     /// The same on fewer cores, and with GCC and with our default flags, as far as the choices were ours and not the user's.
@@ -132,6 +143,9 @@ impl Configuration {
         simpler.extend((1..self.cores.min(4)).map(|cores| Self { cores, ..self.clone() }));
         if !self.pools.is_empty() {
             simpler.push(Self { pools: Vec::new(), ..self.clone() });
+        }
+        if self.optimize != Optimize::Speed {
+            simpler.push(Self { optimize: Optimize::Speed, ..self.clone() });
         }
         if self.keep_inputs {
             simpler.push(Self { keep_inputs: false, ..self.clone() });

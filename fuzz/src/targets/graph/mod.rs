@@ -22,11 +22,13 @@ use crate::support::dice::Dice;
 use crate::support::model::GraphData;
 use crate::{Error, Outcome, Target};
 
+const PARTS: [&str; 2] = ["stm32l4r5zi", "stm32f746zg"];
+
 /// What a campaign of graphs holds fixed. Whatever is left empty varies from batch to batch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GraphSettings {
-    /// The boards to choose among. By default, the generic ones, at times with several cores.
+    /// The boards to choose among. By default, the generic ones, at times with several cores, and two real parts.
     pub boards: Vec<Board>,
     /// The compiler, where `gcc` is the GNU one for each board. By default, that and clang.
     pub compiler: Option<String>,
@@ -63,19 +65,23 @@ pub struct GraphCase {
 #[derive(Clone, Debug)]
 pub struct GraphTarget {
     settings: GraphSettings,
+    /// Real parts that at times stand in for the board with their core. They have wait states and caches to tune for.
+    parts: Vec<Board>,
 }
 
 impl GraphTarget {
     /// The target with these settings.
     pub fn new(mut settings: GraphSettings) -> Self {
+        let mut parts = Vec::new();
         if settings.boards.is_empty() {
+            parts.extend(PARTS.map(|name| Board::named(name).expect("these are built in")));
             let generic =
                 || Board::of_first_release().into_iter().filter(|board| board.is_generic() && board.cores() == 1);
             // One batch in three gets a cluster of the same core.
             let clusters = generic().map(|board| board.with_cores(8).expect("a board may have that many"));
             settings.boards = generic().chain(generic()).chain(clusters).collect();
         }
-        Self { settings }
+        Self { settings, parts }
     }
 }
 
@@ -87,13 +93,17 @@ impl Target for GraphTarget {
 
     fn generate(&self, configuration: &mut Unstructured, own: &mut Unstructured) -> arbitrary::Result<GraphCase> {
         let mut dice = Dice(configuration);
-        let configuration = Configuration::choose(&mut dice, &self.settings);
+        let configuration = Configuration::choose(&mut dice, &self.settings, &self.parts);
         let mut stream = dice.stream();
         let features = Features::choose(&mut stream);
         let generators = generators::choose(&mut stream);
         Ok(GraphCase {
             configuration,
-            model: draft::generate(Dice(own), &features, [&generators, generators::NEWER_GENERATORS]),
+            model: draft::generate(
+                Dice(own),
+                &features,
+                [&generators, generators::NEWER_GENERATORS, generators::STACKS],
+            ),
         })
     }
 

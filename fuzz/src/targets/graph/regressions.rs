@@ -36,6 +36,7 @@ fn configuration() -> Configuration {
         no_fuse: false,
         cores: 1,
         schedule: 0,
+        optimize: Default::default(),
     }
 }
 

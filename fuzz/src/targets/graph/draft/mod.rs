@@ -17,6 +17,8 @@ use crate::support::stored::Value;
 /// The most multiplications and elements in a layer, unless its input is larger. Bugs show at small sizes too.
 const MAX_WORK: u64 = 4000;
 const MAX_ELEMENTS: usize = 600;
+/// The same for a stack.
+const LARGE: (u64, usize) = (60_000, 2400);
 /// Past this a sum may overflow in one order and not in another, so that there is no one right answer.
 const MAX_MAGNITUDE: f64 = 1e15;
 const ATTEMPTS_FOR_EACH_LAYER: usize = 8;
@@ -58,13 +60,17 @@ pub(super) struct Draft<'a, 'b> {
     regions: Vec<Range<usize>>,
     /// Whether the weights that are made now are of 4 bits.
     pub has_four_bits: bool,
+    /// Whether they are pruned for certain.
+    pub is_pruned: bool,
+    /// The most multiplications and elements in a layer now.
+    limits: (u64, usize),
 }
 
 /// The newer generators draw last, and only add outputs.
 pub(super) fn generate<'a>(
     dice: Dice<'a, '_>,
     features: &'a Features,
-    [generators, newer]: [&'a [Generator]; 2],
+    [generators, newer, stacks]: [&'a [Generator]; 3],
 ) -> GraphData {
     let mut draft = Draft {
         dice,
@@ -76,6 +82,8 @@ pub(super) fn generate<'a>(
         rounding: Rounding::Double,
         regions: Vec::new(),
         has_four_bits: false,
+        is_pruned: false,
+        limits: (MAX_WORK, MAX_ELEMENTS),
     };
     if draft.sometimes(Feature::OtherRoundings, 2) {
         draft.rounding = draft.dice.pick(&[Rounding::Float, Rounding::Float, Rounding::Single]);
@@ -88,6 +96,11 @@ pub(super) fn generate<'a>(
     if draft.dice.one_in(2) {
         draft.generators = newer;
         outputs.extend((0..ATTEMPTS_FOR_EACH_LAYER / 2).find_map(|_| draft.try_layer(latest)));
+    }
+    if draft.dice.one_in(3) {
+        draft.limits = LARGE;
+        let stack = draft.dice.pick(stacks);
+        outputs.extend(draft.attempt(stack, latest));
     }
     GraphData { tensors: draft.tensors, outputs, states: draft.states, rounding: draft.rounding }
 }
@@ -185,17 +198,26 @@ impl Draft<'_, '_> {
         } else {
             latest
         };
-        let result = self.dice.pick(self.generators)(self, input);
-        if result.is_none() {
-            self.tensors.truncate(count);
-            self.values.truncate(count);
-            self.regions.retain(|region| region.start < count);
-        }
-        result
+        let generator = self.dice.pick(self.generators);
+        generator(self, input).or_else(|| self.take_back(count))
+    }
+
+    /// Runs a generator. If that gives nothing, nothing is added.
+    pub fn attempt(&mut self, generator: Generator, input: usize) -> Option<usize> {
+        let count = self.tensors.len();
+        generator(self, input).or_else(|| self.take_back(count))
+    }
+
+    /// Keeps only so many tensors.
+    fn take_back(&mut self, count: usize) -> Option<usize> {
+        self.tensors.truncate(count);
+        self.values.truncate(count);
+        self.regions.retain(|region| region.start < count);
+        None
     }
 
     fn max_work(&self, operands: &[usize]) -> u64 {
-        MAX_WORK.max(2 * self.values[operands[0]].tensor_type().elements() as u64)
+        self.limits.0.max(2 * self.values[operands[0]].tensor_type().elements() as u64)
     }
 
     /// Adds a layer, unless it is invalid, too large, or has lost all of its input's variety.
@@ -203,7 +225,7 @@ impl Draft<'_, '_> {
         let element = element.into();
         let given = operands.iter().map(|operand| (self.values[*operand].clone(), self.quantization(*operand)));
         let value = evaluate(&op, given, element.clone(), self.rounding, self.max_work(operands))?;
-        let room = MAX_ELEMENTS.max(self.values[operands[0]].tensor_type().elements());
+        let room = self.limits.1.max(self.values[operands[0]].tensor_type().elements());
         let overflows = (value.dtype().is_float() || !matches!(op, Op::Binary { .. } | Op::Select))
             && value.values().any(|number| number.is_finite() && number.abs() > MAX_MAGNITUDE);
         if value.tensor_type().elements() > room || overflows || is_constant(&value) {

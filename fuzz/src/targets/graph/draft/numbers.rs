@@ -106,7 +106,7 @@ impl Draft<'_, '_> {
             self.dice.pick(&[127.0, 127.0, 128.0, 16.0, 1.5f64]).min(most.max(0.0))
         };
         let mut weights = self.noise(weights_type, shape, magnitude);
-        if self.sometimes(Feature::PrunedWeights, 6) {
+        if self.is_pruned || self.sometimes(Feature::PrunedWeights, 6) {
             weights = pruned(&weights, quantization.zero_point * i32::from(!weights_type.is_float()), &mut stream);
         }
         if self.has_four_bits {

@@ -7,6 +7,7 @@ mod newer;
 mod reductions;
 mod selection;
 mod signal;
+mod stacks;
 mod tuned;
 
 use microrig_compiler::graph::{Op, PoolKind, Window};
@@ -87,6 +88,9 @@ pub(super) const NEWER_GENERATORS: &[Generator] = &[
     selection::selection,
     selection::selection,
 ];
+
+/// These are newer still, and add to a graph after those.
+pub(super) const STACKS: &[Generator] = &[stacks::stack, stacks::stack, stacks::stack, stacks::pruned_stack];
 
 /// The generators of one batch. Each is left out with a chance of one in four.
 pub(super) fn choose(stream: &mut Random) -> Vec<Generator> {

@@ -14,7 +14,7 @@ fn image_like(draft: &mut Draft, input: usize, shape: [usize; 4]) -> Option<(usi
     Some((draft.operand(&shape, element, 8), shape))
 }
 
-fn conv_of(draft: &mut Draft, input: usize, weights: [usize; 4], window: Window) -> Option<usize> {
+pub(super) fn conv_of(draft: &mut Draft, input: usize, weights: [usize; 4], window: Window) -> Option<usize> {
     let groups = draft.shape(input)[3] / weights[3];
     let (operands, reals) = draft.weights_for(input, &weights);
     let activation = draft.activation();
