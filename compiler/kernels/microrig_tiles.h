@@ -9,8 +9,8 @@
 
 #include "microrig_tuned.h"
 
-#define MR_TILE_IN_C(name, sum_t, element_t, P, B)                                                                  \
-    MR_SHARED void name(sum_t *sums, const element_t *patches, const element_t *weights, int32_t depth,             \
+#define MR_TILE_IN_C(name, sum_t, element_t, weight_t, P, B)                                                        \
+    MR_SHARED void name(sum_t *sums, const element_t *patches, const weight_t *weights, int32_t depth,              \
                         int32_t blocks) {                                                                           \
         for (; blocks > 0; blocks--, sums += B * P) {                                                               \
             const element_t *x = patches;                                                                           \
@@ -66,12 +66,14 @@
 #define MR_FRAME(bytes) ""
 #endif
 
-/* ---- int8 on any core ---- */
+/* ---- int8 and int16 on any core ---- */
 
-MR_TILE_IN_C(mr_tile_int8_3x2, int32_t, int8_t, 3, 2)
-MR_TILE_IN_C(mr_tile_int8_3x4, int32_t, int8_t, 3, 4)
-MR_TILE_IN_C(mr_tile_int8_1x8, int32_t, int8_t, 1, 8)
-MR_TILE_IN_C(mr_tile_int8_1x4, int32_t, int8_t, 1, 4)
+MR_TILE_IN_C(mr_tile_int8_3x2, int32_t, int8_t, int8_t, 3, 2)
+MR_TILE_IN_C(mr_tile_int8_3x4, int32_t, int8_t, int8_t, 3, 4)
+MR_TILE_IN_C(mr_tile_int8_1x8, int32_t, int8_t, int8_t, 1, 8)
+MR_TILE_IN_C(mr_tile_int8_1x4, int32_t, int8_t, int8_t, 1, 4)
+MR_TILE_IN_C(mr_tile_int16_3x2, int32_t, int16_t, int8_t, 3, 2)
+MR_TILE_IN_C(mr_tile_int16_1x4, int32_t, int16_t, int8_t, 1, 4)
 
 /* ---- int8 on Armv6-M. The depth is a multiple of 4. ---- */
 
@@ -121,6 +123,15 @@ MR_SHARED void mr_widen_patches(int32_t *pairs, const int8_t *patches, int32_t d
         pairs += 6;
         patches += 4;
     } while (patches != end);
+}
+
+/* Puts three patches of int16 in that order. */
+MR_SHARED void mr_pair_patches(int32_t *pairs, const int16_t *patches, int32_t depth) {
+    for (const int16_t *const end = patches + depth; patches != end; patches += 4, pairs += 6) {
+        MR_UNROLLED for (int i = 0; i < 6; i++) {
+            pairs[i] = mr_lows(patches[i % 3 * depth + i / 3], patches[i % 3 * depth + i / 3 + 2]);
+        }
+    }
 }
 
 /* Widens a run of one patch, whose length is a multiple of 4. */
@@ -305,9 +316,9 @@ MR_TILE_IN_ASSEMBLY(mr_tile_float_1x8, float, float, float,
     MR_ONE_PATCH(MR_STEP_1X8, MR_ZERO("d10") MR_ZERO("d11"), "s16-s23"))
 MR_TILE_IN_ASSEMBLY(mr_tile_float_1x4, float, float, float, MR_ONE_PATCH(MR_STEP_1X4_FLOATS, "", "s16-s19"))
 #else
-MR_TILE_IN_C(mr_tile_float_4x4, float, float, 4, 4)
-MR_TILE_IN_C(mr_tile_float_1x8, float, float, 1, 8)
-MR_TILE_IN_C(mr_tile_float_1x4, float, float, 1, 4)
+MR_TILE_IN_C(mr_tile_float_4x4, float, float, float, 4, 4)
+MR_TILE_IN_C(mr_tile_float_1x8, float, float, float, 1, 8)
+MR_TILE_IN_C(mr_tile_float_1x4, float, float, float, 1, 4)
 #endif
 
 #endif

@@ -177,6 +177,12 @@ techniques! {
     PooledByFours "pooled_by_fours",
     /// A pointwise convolution may write over its input.
     PointwiseInPlace "pointwise_in_place",
+    /// Three pixels of `int16` by two filters, in general registers.
+    TileInt16By3x2 "tile_int16_3x2",
+    /// One such pixel by four filters.
+    TileInt16By1x4 "tile_int16_1x4",
+    /// Patches of `int16` are put in the pairs that a tile with `SMLAD` takes.
+    PairedPatches "paired_patches",
     /// Several layers are run row by row, and only a few rows of the results between them are kept.
     ChainedRows "chained_rows",
     /// A step holds back its last rows, so that it may write over its input.

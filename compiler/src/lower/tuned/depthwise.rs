@@ -56,7 +56,8 @@ pub(super) fn lower(step: &mut Lowering, machine: Machine, strips: Strips, activ
     let filters = Filters::of(step.graph, step.node);
     let channels = filters.rows().len();
     // The channels below this are taken four at a time.
-    let in_fours = if machine == Machine::Dsp && filters.dtype == DType::Int8 { channels / 4 * 4 } else { 0 };
+    let is_int8 = step.graph[step.node.output].dtype() == DType::Int8;
+    let in_fours = if machine == Machine::Dsp && is_int8 { channels / 4 * 4 } else { 0 };
     if in_fours > 0 {
         step.uses(Technique::DepthwiseDsp);
     }

@@ -29,6 +29,7 @@ pub(super) use self::helium::VectorPool;
 use self::helium::{VectorDepthwise, VectorResults};
 use self::product::Choice;
 use self::pruning::Pruned;
+use self::results::Channel;
 use self::sliding::Direction;
 use self::strips::Strips;
 use self::tuning::Machine;
@@ -82,14 +83,15 @@ impl Weighted {
         (is_alike && is_usual && Nibbles::of(graph, node).is_none()).then_some(Self { geometry, groups, activation })
     }
 
-    /// Whose kernels take it. Only Helium has any for `int16`.
+    /// Whose kernels take it. They all sum in 32 bits, which for `int16` must be certain to be enough.
     fn machine(&self, graph: &Graph, node: &Node, tuning: &Tuning) -> Option<Machine> {
         let dtype = graph[node.output].dtype();
         let fills_lanes = self.suits_tiles() || self.groups >= VectorDepthwise::MIN_CHANNELS;
         if tuning.has_vectors(dtype) && fills_lanes && VectorResults::suits(graph, node) {
             return Some(Machine::Helium(dtype));
         }
-        (dtype != DType::Int16).then_some(tuning.machine)
+        let fits = || Channel::all(graph, node, &Filters::of(graph, node)).iter().all(Channel::has_32_bits);
+        (dtype != DType::Int16 || !tuning.is_first_release && fits()).then_some(tuning.machine)
     }
 
     /// Tiles pad the filters to whole blocks, which would multiply the size of a few long ones.
@@ -156,7 +158,7 @@ pub(super) fn lower<'a>(step: &mut Lowering<'a>, residual: Option<&'a Node>) -> 
     {
         product::lower(step, machine, layer, choice, residual);
     } else if is_scalar_since_first_release
-        && dtype == DType::Int8
+        && !dtype.is_float()
         && let Some(direction) = Direction::of(&layer, tuning.ram_cache > 0)
     {
         sliding::lower(step, machine, &layer, direction);

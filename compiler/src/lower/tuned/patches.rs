@@ -48,6 +48,7 @@ impl<'a> Patches<'a> {
             (Technique::DirectPatches, is_direct),
             (Technique::GatheredPatches, !im2col.is_needless()),
             (Technique::WidenedWindows, im2col.is_widened),
+            (Technique::PairedPatches, tile.is_widened && dtype == DType::Int16),
             (Technique::DeadChannels, picks.is_some()),
         ]);
         let picks = picks.map(|positions| Picks {
@@ -99,7 +100,9 @@ impl<'a> Patches<'a> {
         } else {
             let (patches, start) = self.gather(f, first);
             let depth = Argument::Int(self.depth.into());
-            f.call("mr_widen_patches", [pairs.written(0, elements / 2), patches.read(start, elements), depth]);
+            let function =
+                if self.im2col.source.dtype() == DType::Int16 { "mr_pair_patches" } else { "mr_widen_patches" };
+            f.call(function, [pairs.written(0, elements / 2), patches.read(start, elements), depth]);
         }
         pairs.read(0, elements / 2)
     }

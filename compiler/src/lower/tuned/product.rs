@@ -86,11 +86,13 @@ impl Choice {
         if groups == 1 {
             pruned = pruned.without_dead_filters(activation, output).without_dead_columns(machine);
         }
-        let widens_at_once = !tuning.is_first_release && pruned.picks.is_none() && can_widen(&geometry, groups);
+        let dtype = output.dtype();
+        let widens_at_once =
+            dtype == DType::Int8 && !tuning.is_first_release && pruned.picks.is_none() && can_widen(&geometry, groups);
         let pixels = output.tensor_type.elements() / geometry.output[3];
         // All of a layer's bands take one tile, and so share its weights.
         let pixels = if setting.is_band && pixels >= Tile::MAX_PIXELS { Tile::EVEN_PIXELS } else { pixels };
-        let task = Task { filters: &pruned.filters, groups, pixels, room: setting.room, widens_at_once };
+        let task = Task { dtype, filters: &pruned.filters, groups, pixels, room: setting.room, widens_at_once };
         Some(Self { tile: Tile::choose(machine, tuning, &task)?, pruned, widens_at_once })
     }
 }

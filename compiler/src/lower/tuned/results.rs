@@ -5,7 +5,7 @@ use microrig_runtime::DType;
 use super::estimate::{Estimate, bounded, bounds};
 use super::rounding_multiplies::RoundingMultiplies;
 use super::table::{Column, Columns, Row, Table};
-use super::{Filters, Machine};
+use super::{Filters, Machine, Tuning};
 use crate::Technique;
 use crate::graph::{Activation, Graph, Node, Rounding, Tensor, limits};
 use crate::loops::Type::Int;
@@ -25,6 +25,17 @@ const MAX_BITS: i32 = 11;
 const ERROR: f64 = 4.0;
 /// A result of this magnitude may wrap in the exact arithmetic.
 const MAX_RESULT: f64 = (1 << 27) as f64;
+
+/// Whether a layer's sums are rescaled as if they had 64 bits: once, by a multiplier of 16 bits.
+fn is_wide(graph: &Graph, node: &Node) -> bool {
+    let has_narrow_bias = node.inputs.get(2).is_some_and(|bias| graph[*bias].dtype() == DType::Int32);
+    graph[node.output].dtype() == DType::Int16 && !has_narrow_bias && graph.rounding() != Rounding::Float
+}
+
+/// How a layer's sums are rounded, by the multipliers that its channels have.
+pub(super) fn rounding_of(graph: &Graph, node: &Node) -> Rounding {
+    if is_wide(graph, node) { Rounding::Single } else { graph.rounding() }
+}
 
 /// What is known of one `int8` filter before any input is.
 #[derive(Clone, Copy)]
@@ -59,6 +70,8 @@ impl Channel {
             }
             let scales = [input.scale(0), weights.scale(index)];
             let Multiplier { mantissa, shift } = Multiplier::between(&scales, output);
+            let shortened = || (((mantissa >> 15) + 1) >> 1).min(0x7fff) << 16;
+            let mantissa = if is_wide(graph, node) { shortened() } else { mantissa };
             let float = float_factor(&scales, output);
             let (multiplier, factor) = match graph.rounding() {
                 Rounding::Float => ([float.to_bits() as i32, 0], float.into()),
@@ -74,6 +87,11 @@ impl Channel {
             }
         };
         if filters.dtype == DType::Int8 { filters.rows().enumerate().map(channel).collect() } else { Vec::new() }
+    }
+
+    /// Whether its sum and its bias together are certain to fit in an `int32`.
+    pub fn has_32_bits(&self) -> bool {
+        self.bias.unsigned_abs().saturating_add(self.reach as u64) <= i32::MAX as u64
     }
 
     /// The largest magnitude of its result before rounding, unless the exact arithmetic may wrap.
@@ -153,20 +171,25 @@ impl<'a> Results<'a> {
     /// Adds the tables for these channels, which for floats are not listed, and which are read so many times.
     pub fn new(step: &mut Lowering<'a>, channels: &[Channel], activation: Activation, reads: usize) -> Self {
         let output = &step.graph[step.node.output];
-        let rounding = step.graph.rounding();
+        let rounding = rounding_of(step.graph, step.node);
         if output.dtype().is_float() {
             let bias = (step.node.inputs.len() > 2).then(|| step.input(2, "bias").1);
             return Self { rounding, activation, output, method: Method::Float { bias } };
         }
         let mut columns = Columns::default();
-        let has_multiplies = step.tuning.machine == Machine::Dsp && !step.tuning.is_first_release;
+        let is_int8 = output.dtype() == DType::Int8;
+        let Tuning { machine, issues_pairs, is_first_release, .. } = *step.tuning;
+        // Only `int8` has an estimate. That is faster if the multiplies are not one instruction each, or hold up a core
+        // that starts two at once.
+        let beats_estimate = machine == Machine::Dsp && !issues_pairs && !is_first_release;
+        let has_multiplies = if is_int8 { beats_estimate } else { machine != Machine::Armv6m };
         let rescale = if has_multiplies
             && let Some(multiplies) = RoundingMultiplies::new(channels, rounding, activation, output, &mut columns)
         {
             step.uses(Technique::RoundingMultiplies);
             Rescale::Multiplies(multiplies)
         } else {
-            let estimated = Estimated::new(channels, activation, output, &mut columns);
+            let estimated = is_int8.then(|| Estimated::new(channels, activation, output, &mut columns)).flatten();
             step.uses(if estimated.is_some() { Technique::EstimatedRescale } else { Technique::ExactRescale });
             let fields: [fn(&Channel) -> i32; 3] =
                 [|each| each.bias as i32, |each| each.multiplier[0], |each| each.multiplier[1]];

@@ -1,4 +1,4 @@
-//! Requantizes exactly in two instructions, on cores that can add the rounded top word of a product to a register.
+//! Requantizes exactly by adding the top words of two products, which a DSP core does in two instructions.
 //!
 //! The first multiplies by the mantissa over 2^31. That is from a half up to 1, so it is done as adding the product with
 //! the mantissa over 2^31, less 1, which fits in a word as a multiple of 2^-32. The second multiplies by 2^-shift, rounds
@@ -19,9 +19,12 @@ kernels! {
 
 /// With less, 2^(32 - shift) is not a positive word.
 const MIN_SHIFT: i32 = 2;
-/// A divider that is 1 too large rounds halves away from 0. It moves a value below 2^(8 + shift), as those that do not
-/// saturate are, by under 2^(shift - 24), which passes no other multiple of 2^-shift as long as the shift is at most this.
-const MAX_SHIFT_AWAY_FROM_ZERO: i32 = 12;
+
+/// A divider that is 1 too large rounds halves away from 0. A value that does not saturate is below 2^(bits + shift), so
+/// it is moved by under 2^(bits + shift - 32). That passes no other multiple of 2^-shift if the shift is at most this.
+fn max_shift_away_from_zero(output: &Tensor) -> i32 {
+    (32 - 8 * output.dtype().bytes() as i32) / 2
+}
 
 pub(super) struct RoundingMultiplies {
     pub bias: Column,
@@ -48,7 +51,7 @@ impl RoundingMultiplies {
         let zero_point = output.zero_point();
         // If results below 0 all meet the lower bound, it does not matter which way their halves go.
         let rounds_away = rounding == Rounding::Double && bounds(activation, output)[0] < zero_point;
-        let shifts = MIN_SHIFT..=if rounds_away { MAX_SHIFT_AWAY_FROM_ZERO } else { 31 };
+        let shifts = MIN_SHIFT..=if rounds_away { max_shift_away_from_zero(output) } else { 31 };
         let shift = |channel: &Channel| -channel.multiplier[1];
         if !channels.iter().all(|each| each.magnitude().is_some() && shifts.contains(&shift(each))) {
             return None;

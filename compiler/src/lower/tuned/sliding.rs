@@ -1,4 +1,4 @@
-//! Depthwise convolutions of `int8`, one channel at a time, with its weights in registers.
+//! Depthwise convolutions of integers, one channel at a time, with its weights in registers.
 //!
 //! The window slides along a line of the image. Each column under it is loaded once, and added to the sums of all the
 //! windows that it is part of. The borders have code of their own, so nothing is copied or padded.

@@ -31,6 +31,8 @@ pub(super) struct Tile {
 
 /// What a tile is chosen for.
 pub(super) struct Task<'a> {
+    /// The type of the input and of the output.
+    pub dtype: DType,
     pub filters: &'a Filters,
     /// A tile's block of filters may not span two of these groups.
     pub groups: usize,
@@ -57,6 +59,9 @@ const DSP: &[Tile] = &[
     tile!(TileDsp1x4Stacked "dsp_1x4_stacked", 1 x 4, step: 4, cost: 113).stacked(),
     tile!(TileDsp1x4StackedDeep "dsp_1x4_stacked_deep", 1 x 4, step: 16, cost: 103).stacked(),
 ];
+const INT16: &[Tile] =
+    &[tile!(TileInt16By1x4 "int16_1x4", 1 x 4, cost: 300), tile!(TileInt16By3x2 "int16_3x2", 3 x 2, cost: 233)];
+const DSP_INT16: &[Tile] = &[DSP[0], DSP[1], INT16[0]];
 const ARMV6M: &[Tile] = &[tile!(TileArmv6m1x4 "armv6m_1x4", 1 x 4, step: 4, cost: 369)];
 const THUMB2: &[Tile] = &[
     tile!(TileInt3x2 "int8_3x2", 3 x 2, cost: 233),
@@ -117,9 +122,8 @@ impl Tile {
 
     /// The cheapest tile for a task. With one group there always is one.
     pub fn choose(machine: Machine, tuning: &Tuning, task: &Task) -> Option<Self> {
-        let Task { filters, groups, pixels, room, widens_at_once } = *task;
+        let Task { dtype, filters, groups, pixels, room, widens_at_once } = *task;
         let may_stack = machine == Machine::Dsp && !tuning.is_first_release && can_stack(filters);
-        let dtype = if let Machine::Helium(dtype) = machine { dtype } else { filters.dtype };
         let depth = filters.depth;
         let weight_bytes = filters.dtype.bytes();
         let filters = filters.rows().len();
@@ -128,18 +132,24 @@ impl Tile {
             Machine::Helium(DType::Int16) => HELIUM_INT16,
             Machine::Helium(_) => HELIUM_FLOAT,
             _ if dtype.is_float() => FLOAT,
+            Machine::Dsp if dtype == DType::Int16 => DSP_INT16,
+            Machine::Armv6m if dtype == DType::Int16 => &INT16[..1],
+            _ if dtype == DType::Int16 => INT16,
             Machine::Dsp => DSP,
             Machine::Thumb2 => THUMB2,
             Machine::Armv6m => ARMV6M,
             Machine::RiscV => RISC_V,
         };
         let fits = |tile: &&Self| {
-            let element_bytes = if tile.is_widened { 2 + usize::from(!widens_at_once) } else { dtype.bytes() };
+            let copied = if tile.is_widened && widens_at_once { 0 } else { dtype.bytes() };
+            let element_bytes = copied + if tile.is_widened { 2 } else { 0 };
             let scratch = tile.pixels * depth * element_bytes;
             let has_room = tile.pixels == 1 || tile.pixels <= pixels && scratch <= room.max(SMALL_SCRATCH);
             has_room
                 && tile.padded(depth) <= depth.next_multiple_of(MAX_PADDED_STEP)
                 && (may_stack || !tile.is_stacked)
+                // There, what stacking saves would have run beside a multiply, and what it adds cannot.
+                && !(tuning.issues_pairs && tile.is_stacked && tile.is_widened)
                 && (groups == 1 || (filters / groups).is_multiple_of(tile.filters))
         };
         let cost = |tile: &&Self| {

@@ -30,6 +30,8 @@ impl Machine {
 pub(crate) struct Tuning {
     /// For the layers that Helium's kernels do not take.
     pub(super) machine: Machine,
+    /// Whether the core starts two instructions at once.
+    pub(super) issues_pairs: bool,
     has_fpu: bool,
     has_helium: bool,
     largest_layer: usize,
@@ -95,6 +97,7 @@ impl Tuning {
         let [flash_cache, ram_cache] = board.load_cache_bytes().map(|bytes| bytes as usize);
         Self {
             machine,
+            issues_pairs: matches!(board.target().core, Core::CortexM7 | Core::CortexM85),
             has_fpu: board.target().fpu != Fpu::None,
             has_helium: board.target().has_helium(),
             largest_layer,

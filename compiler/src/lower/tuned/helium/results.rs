@@ -8,13 +8,7 @@ use crate::graph::{Activation, Graph, Node, Rounding};
 use crate::loops::{Argument, Buffer, Builder, Expr};
 use crate::lower::Lowering;
 use crate::lower::tuned::filters::Filters;
-use crate::lower::tuned::results::Channel;
-
-/// Whether a layer's sums are rescaled as if they had 64 bits: once, by a multiplier of 16 bits.
-fn is_wide(graph: &Graph, node: &Node) -> bool {
-    let has_narrow_bias = node.inputs.get(2).is_some_and(|bias| graph[*bias].dtype() == DType::Int32);
-    graph[node.output].dtype() == DType::Int16 && !has_narrow_bias && graph.rounding() != Rounding::Float
-}
+use crate::lower::tuned::results::{Channel, rounding_of};
 
 /// The tables from which a kernel makes results.
 pub(super) struct Tables {
@@ -37,8 +31,7 @@ impl Tables {
     ) -> Self {
         let graph = step.graph;
         let output = &graph[step.node.output];
-        let is_wide = is_wide(graph, step.node);
-        let rounding = if is_wide { Rounding::Single } else { graph.rounding() };
+        let rounding = rounding_of(graph, step.node);
         let layer = Layer::rescaling(step, rounding, activation, output, own);
         if output.dtype().is_float() {
             let given = step.node.inputs.get(2).and_then(|bias| graph[*bias].value.as_ref());
@@ -47,7 +40,6 @@ impl Tables {
         }
         let fields = |channel: &Channel| {
             let [multiplier, shift] = channel.multiplier;
-            let multiplier = if is_wide { (((multiplier >> 15) + 1) >> 1).min(0x7fff) << 16 } else { multiplier };
             // A multiplier of 0 comes with no shift.
             let shift = if rounding == Rounding::Float { 0 } else { shift.min(-1) };
             [channel.bias as i32, multiplier, shift, channel.index as i32]
@@ -88,9 +80,8 @@ impl VectorResults {
     pub fn suits(graph: &Graph, node: &Node) -> bool {
         // Sums of `int8` wrap on every core alike.
         let may_wrap = graph[node.output].dtype() == DType::Int8;
-        let fits = |channel: &Channel| channel.bias.unsigned_abs() + channel.reach as u64 <= i32::MAX as u64;
         let channels = Channel::all(graph, node, &Filters::of(graph, node));
-        channels.iter().all(|channel| channel.factor < 0.5 && (may_wrap || fits(channel)))
+        channels.iter().all(|channel| channel.factor < 0.5 && (may_wrap || channel.has_32_bits()))
     }
 
     /// Adds the tables for so many channels, which for floats are not listed.

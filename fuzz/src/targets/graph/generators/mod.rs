@@ -90,7 +90,8 @@ pub(super) const NEWER_GENERATORS: &[Generator] = &[
 ];
 
 /// These are newer still, and add to a graph after those.
-pub(super) const STACKS: &[Generator] = &[stacks::stack, stacks::stack, stacks::stack, stacks::pruned_stack];
+pub(super) const STACKS: &[Generator] =
+    &[stacks::stack, stacks::stack, stacks::stack, stacks::stack, stacks::pruned_stack, stacks::lowest_weights];
 
 /// The generators of one batch. Each is left out with a chance of one in four.
 pub(super) fn choose(stream: &mut Random) -> Vec<Generator> {

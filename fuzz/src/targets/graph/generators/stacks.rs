@@ -5,7 +5,7 @@ use microrig_compiler::graph::{Activation, BinaryKind, Op, Window};
 use microrig_runtime::DType;
 
 use super::tuned::conv_of;
-use super::{Draft, binary, concat, conv, convert, function, fusable, pool};
+use super::{Draft, array, binary, concat, conv, convert, function, fusable, pool};
 use crate::targets::graph::draft::Generator;
 
 const LAYERS: &[Generator] = &[
@@ -49,6 +49,22 @@ pub(super) fn pruned_stack(draft: &mut Draft, _: usize) -> Option<usize> {
     draft.is_pruned = false;
     let count = draft.dice.within(1..=3);
     stacked(draft, first?, count, &[conv, depthwise, depthwise, pointwise, pointwise, grouped, pool])
+}
+
+/// A layer on whole words of channels, whose first two filters both start with the lowest weight, and so cannot be
+/// stacked.
+pub(super) fn lowest_weights(draft: &mut Draft, _: usize) -> Option<usize> {
+    let depth = draft.dice.pick(&[12, 16, 32]);
+    let shape = [1, draft.dice.pick(&[1, 1, 3]), 1, depth];
+    let element = draft.any_element(DType::Int8);
+    let input = draft.operand(&shape, element, 8);
+    let (mut operands, mut reals) = draft.weights_for(input, &[8, 1, 1, depth]);
+    let given = draft.value(operands[1]);
+    let weights = array(DType::Int8, given.shape(), |at| if at == 0 || at == depth { -128.0 } else { given.value(at) });
+    operands[1] = draft.constant(weights, draft.quantization(operands[1]));
+    reals[1] = draft.real(operands[1]);
+    let op = Op::Conv { window: Window::valid([1; 2], [1; 2]), groups: 1, activation: draft.activation() };
+    draft.calibrated_layer(op, &operands, reals)
 }
 
 /// A convolution with TensorFlow's usual padding.
