@@ -1,6 +1,8 @@
 //! The tuned paths and fusion: exact where the estimate is most in doubt, as cheap as promised, and still checked.
 
+mod chains;
 mod helium;
+mod techniques;
 
 use microrig_compiler::graph::{
     Activation, BinaryKind, Function, Graph, GraphBuilder, Layout, Op, Quantization, Rounding, TensorId, Window,
@@ -54,9 +56,11 @@ fn a_run_of_sums_through_every_tie_is_rescaled_exactly_in_each_rounding() {
     }
     let graph = graph.finish(&outputs.into_iter().map(Result::unwrap).collect::<Vec<_>>()).unwrap();
     for rounding in Rounding::ALL {
-        for board in ["cortex-m4", "cortex-m0", "rv32imc", "cortex-m55"].map(board) {
+        for board in ["cortex-m4", "cortex-m7", "cortex-m0", "rv32imc", "cortex-m55"].map(board) {
             let graph = graph.clone().with_rounding(rounding);
             assert!(!uses(&graph, &board, Technique::ExactRescale));
+            let multiplies = board.name() == "cortex-m4" && rounding != Rounding::Float;
+            assert_eq!(uses(&graph, &board, Technique::RoundingMultiplies), multiplies);
             passes(&graph, &board, std::slice::from_ref(&rows));
         }
     }
@@ -182,7 +186,9 @@ fn clang_and_a_build_with_no_unaligned_access_keep_the_tuned_loops_and_make_none
     let text = include_str!("../../../sim/boards/cortex-m4.toml");
     let strict: Board = toml::from_str(&format!("unaligned_access = false\n{text}")).unwrap();
     let usual = board("cortex-m4");
-    assert!(uses(&separable(), &usual, Technique::DepthwiseDsp) && uses(&separable(), &usual, Technique::TileDsp1x4));
+    for technique in [Technique::DepthwiseSliding, Technique::TileDsp1x4Stacked] {
+        assert!(uses(&separable(), &usual, technique));
+    }
     for (graph, limit) in [(block(DType::Int8, 9), 1.25), (separable(), 1.6)] {
         let (sources, inputs) = (generate(&graph, &usual, &Options::default()).unwrap(), inputs_of(&graph));
         let least = passes(&graph, &usual, &inputs).instructions.unwrap();
@@ -238,8 +244,13 @@ fn weights_in_the_layout_nc8n_give_what_the_plain_matrix_does_on_boards_of_any_l
     let inputs = inputs_of(&plain);
     let [expected, actual] = [&plain, &packed].map(|graph| reference::run(graph, &inputs).unwrap().remove(0).value);
     assert_eq!(expected, actual);
-    for board in ["rv32imc", "cortex-m4", "cortex-m0"].map(board) {
-        assert!(uses(&plain, &board, Technique::PackedDense) && uses(&packed, &board, Technique::PackedDense));
+    for (name, technique) in [
+        ("rv32imc", Technique::PackedDense),
+        ("cortex-m0", Technique::PackedDense),
+        ("cortex-m4", Technique::TileDsp1x4Stacked),
+    ] {
+        let board = board(name);
+        assert!(uses(&plain, &board, technique) && uses(&packed, &board, technique));
         passes(&packed, &board, &inputs);
     }
 }

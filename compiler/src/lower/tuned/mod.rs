@@ -83,14 +83,15 @@ impl Weighted {
         (is_alike && is_usual && Nibbles::of(graph, node).is_none()).then_some(Self { geometry, groups, activation })
     }
 
-    /// Whose kernels take it. They all sum in 32 bits, which for `int16` must be certain to be enough.
+    /// Whose kernels take it. They all work in 32 bits, which for `int16` must be certain to be enough.
     fn machine(&self, graph: &Graph, node: &Node, tuning: &Tuning) -> Option<Machine> {
         let dtype = graph[node.output].dtype();
         let fills_lanes = self.suits_tiles() || self.groups >= VectorDepthwise::MIN_CHANNELS;
         if tuning.has_vectors(dtype) && fills_lanes && VectorResults::suits(graph, node) {
             return Some(Machine::Helium(dtype));
         }
-        let fits = || Channel::all(graph, node, &Filters::of(graph, node)).iter().all(Channel::has_32_bits);
+        let channels = || Channel::all(graph, node, &Filters::of(graph, node));
+        let fits = || channels().iter().all(|channel| channel.magnitude().is_some());
         (dtype != DType::Int16 || !tuning.is_first_release && fits()).then_some(tuning.machine)
     }
 

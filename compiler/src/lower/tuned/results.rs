@@ -37,7 +37,7 @@ pub(super) fn rounding_of(graph: &Graph, node: &Node) -> Rounding {
     if is_wide(graph, node) { Rounding::Single } else { graph.rounding() }
 }
 
-/// What is known of one `int8` filter before any input is.
+/// What is known of one filter of `int8` weights before any input is.
 #[derive(Clone, Copy)]
 pub(super) struct Channel {
     /// Its position in a pixel of the output.
@@ -96,8 +96,8 @@ impl Channel {
 
     /// The largest magnitude of its result before rounding, unless the exact arithmetic may wrap.
     pub fn magnitude(&self) -> Option<f64> {
-        let sum = i32::try_from(self.bias.abs() + self.reach).ok()?;
-        Some(f64::from(sum) * self.factor).filter(|result| *result < MAX_RESULT)
+        let result = self.has_32_bits().then(|| (self.bias.abs() + self.reach) as f64 * self.factor);
+        result.filter(|result| *result < MAX_RESULT)
     }
 
     /// Its stored result, if that is certain to be the same for any input.
