@@ -64,6 +64,9 @@ impl Compiler {
         let mut options = self.options();
         self.memory.set(&mut options)?;
         let sources = microrig::generate(graph, board, &options).map_err(|error| self.memory.explain(error))?;
+        if let Some(advice) = self.memory.advice(graph, board, options, &sources) {
+            context.note(advice);
+        }
         context.files.write("--emit-plan", || sources.plan.to_sealed_json(&sources.problem))?;
         Ok(sources)
     }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use microrig::plan::{Plan, Planner, Pool};
-use microrig::{CompileError, CompileOptions, Optimize};
-use microrig_sim::support::{Units, parse_size};
+use microrig::{Board, CompileError, CompileOptions, Graph, Optimize, Sources};
+use microrig_sim::support::{Units, grouped, parse_size};
 
 use crate::failure::Failure;
 
@@ -43,6 +43,18 @@ fn pool(text: &str) -> Result<Pool, &'static str> {
 }
 
 impl Memory {
+    /// What `--optimize ram` would save, if the arena is more than the board has and the user chose no goal or plan.
+    pub fn advice(&self, graph: &Graph, board: &Board, mut options: CompileOptions, made: &Sources) -> Option<String> {
+        let arena = made.manifest.arena_bytes;
+        if arena <= board.ram().bytes || self.optimize.is_some() || self.plan.is_some() {
+            return None;
+        }
+        options.optimize = Optimize::Ram;
+        let least = microrig::generate(graph, board, &options).ok()?.manifest.arena_bytes;
+        let [name, fewer, now] = [board.name().into(), grouped(least), grouped(arena)];
+        (least < arena).then(|| format!("on {name}, --optimize ram would make the arena {fewer} bytes, and not {now}"))
+    }
+
     pub fn set(&self, options: &mut CompileOptions) -> Result<(), Failure> {
         options.optimize = self.optimize.unwrap_or_default();
         options.keep_inputs = self.keep_inputs;

@@ -94,3 +94,24 @@ fn a_pool_that_makes_no_sense_is_refused_with_the_remedy() {
         desk.microrig(&format!("check example:digits {flags}")).exits(2).says(words);
     }
 }
+
+#[test]
+fn a_model_that_is_too_large_is_told_to_optimize_for_ram_and_then_fits_and_keeps_its_plan() {
+    let desk = Desk::empty().with("onnx-resnet-qdq-int8", "net");
+    let memory =
+        |flags: &str| desk.microrig(&format!("check net.onnx --json - {flags}")).exits(0).run()["memory"].take();
+    let [fast, small] = ["", "--optimize ram --emit-plan plan.json"].map(memory);
+    let (arena, needed) = (fast["arena_bytes"].as_u64().unwrap(), small["ram_bytes"].as_u64().unwrap());
+    assert!(needed < arena, "{needed} against {arena}");
+    desk.write(
+        "small.toml",
+        format!(
+            "name = 'small'\ncore = 'cortex-m4'\nclock_hz = 1_000_000\nmemory = [\n\
+             {{ name = 'flash', kind = 'flash', start = 0, bytes = 0x10_0000 }},\n\
+             {{ name = 'sram', kind = 'ram', start = 0x2000_0000, bytes = {needed} }},\n]\n"
+        ),
+    );
+    desk.microrig("check net.onnx --board small.toml").exits(1).says("on small, --optimize ram would make the arena");
+    assert_eq!(memory("--board small.toml --optimize ram --plan plan.json")["ram_bytes"], needed);
+    desk.microrig("check net.onnx --optimize size").exits(2).says("possible values: speed, ram");
+}
