@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use microrig::report::Run;
-use microrig::{Bench, Board, Toolchain, ToolchainOptions, Verdict};
+use microrig::{Bench, Board, CompileOptions, Optimize, Toolchain, ToolchainOptions, Verdict};
 use microrig_sim::support::grouped;
 
 use crate::models::SOURCE;
@@ -29,22 +29,23 @@ const PEER: &[(&str, &str, [u64; 3])] = &[
     ("cortex-m0", "str_ww_ref_model", [9_319_724, 16_680, 131_440]),
 ];
 
-/// The fewest cycles published for a NUCLEO-L4R5ZI.
+/// The cycles of the fastest published images for a NUCLEO-L4R5ZI, which have one bank of flash.
 const RECORDS: &[(&str, u64)] = &[
-    ("kws_ref_model", 5_183_000),
-    ("pretrainedResnet_quant", 19_816_000),
-    ("vww_96_int8", 10_672_000),
-    ("ad01_int8", 486_000),
+    ("kws_ref_model", 5_182_388),
+    ("pretrainedResnet_quant", 19_814_552),
+    ("vww_96_int8", 10_671_226),
+    ("ad01_int8", 575_241),
 ];
 
 /// The figures of a model that passes its check.
-fn measure(folder: &Path, name: &str, board: &str) -> Result<Run, Box<dyn Error>> {
-    let path = models::find(folder, name)?;
-    let (board, graph) = (Board::named(board)?, microrig::import::load(path)?);
-    let sources = microrig::generate(&graph, &board, &Default::default())?;
+fn measure(folder: &Path, name: &str, board: &Board, goal: Optimize) -> Result<Run, Box<dyn Error>> {
+    let graph = microrig::import::load(models::find(folder, name)?)?;
+    let mut options = CompileOptions::default();
+    options.optimize = goal;
+    let sources = microrig::generate(&graph, board, &options)?;
     let module = Toolchain::new(board.target(), ToolchainOptions::default()).build(&sources)?;
     let types: Vec<_> = graph.inputs().iter().map(|id| graph[*id].tensor_type.clone()).collect();
-    let run = Bench::new(&board).check(&graph, &module, &microrig::seeded_inputs(&types, 0), &[])?.run;
+    let run = Bench::new(board).check(&graph, &module, &microrig::seeded_inputs(&types, 0), &[])?.run;
     if run.verdict == Verdict::Pass { Ok(run) } else { Err(format!("{name} fails `check` on {}", board.name()).into()) }
 }
 
@@ -53,25 +54,37 @@ fn against(ours: Option<u64>, theirs: u64) -> String {
     format!("{} ({:.2})", grouped(ours), ours as f64 / theirs as f64)
 }
 
-fn print_tables(folder: &Path) -> Result<(), Box<dyn Error>> {
+fn print_peers(folder: &Path) -> Result<(), Box<dyn Error>> {
     println!("| Board | Model | Instructions | Peer | RAM | Peer | Flash | Peer |\n|---|---|--:|--:|--:|--:|--:|--:|");
     for &(board, name, theirs) in PEER {
-        let run = measure(folder, name, board)?;
+        let run = measure(folder, name, &Board::named(board)?, Optimize::Speed)?;
         let ours = [run.instructions, Some(run.memory.ram_bytes), Some(run.memory.flash_bytes)];
         let cells = [0, 1, 2].map(|at| format!("{} | {}", against(ours[at], theirs[at]), grouped(theirs[at])));
         println!("| `{board}` | {name} | {} |", cells.join(" | "));
     }
-    println!(
-        "\n| Model | Record, cycles | Estimate on `stm32l4r5zi` | Estimate with no wait states |\n|---|--:|--:|--:|"
-    );
+    Ok(())
+}
+
+fn print_records(folder: &Path) -> Result<(), Box<dyn Error>> {
+    println!("\n| Model | Record, measured | Ours, estimated | With `--optimize ram` |\n|---|--:|--:|--:|");
+    let board = Board::named("stm32l4r5zi")?.with_option("DBANK", "0")?;
     for &(name, record) in RECORDS {
-        let [part, ideal] = [measure(folder, name, "stm32l4r5zi")?, measure(folder, name, "cortex-m4")?];
-        println!(
-            "| {name} | {} | {} | {} |",
-            grouped(record),
-            against(part.cycles, record),
-            against(ideal.cycles, record)
-        );
+        let [fast, small] = [Optimize::Speed, Optimize::Ram].map(|goal| measure(folder, name, &board, goal));
+        let [fast, small] = [fast?, small?].map(|run| against(run.cycles, record));
+        println!("| {name} | {} | {fast} | {small} |", grouped(record));
+    }
+    Ok(())
+}
+
+fn print_least_ram(folder: &Path) -> Result<(), Box<dyn Error>> {
+    println!("\n| Model | RAM | Instructions | Flash |\n|---|--:|--:|--:|");
+    let board = Board::named("cortex-m4")?;
+    for (_, name, _) in PEER.iter().filter(|(own, ..)| *own == board.name()) {
+        let [fast, small] = [Optimize::Speed, Optimize::Ram].map(|goal| measure(folder, name, &board, goal));
+        let figures = |run: Run| [Some(run.memory.ram_bytes), run.instructions, Some(run.memory.flash_bytes)];
+        let [fast, small] = [fast?, small?].map(figures);
+        let cells = [0, 1, 2].map(|at| against(small[at], fast[at].expect("the simulator counts")));
+        println!("| {name} | {} |", cells.join(" | "));
     }
     Ok(())
 }
@@ -81,7 +94,7 @@ fn main() -> ExitCode {
         println!("To compare with TFLite Micro, run `make bench MODELS=FOLDER` on the MLPerf Tiny models; {SOURCE}.");
         return ExitCode::SUCCESS;
     };
-    print_tables(folder.as_ref()).map_or_else(
+    [print_peers, print_records, print_least_ram].iter().try_for_each(|print| print(folder.as_ref())).map_or_else(
         |error| {
             eprintln!("error: {error}");
             ExitCode::FAILURE
