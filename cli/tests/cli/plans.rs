@@ -112,6 +112,6 @@ fn a_model_that_is_too_large_is_told_to_optimize_for_ram_and_then_fits_and_keeps
         ),
     );
     desk.microrig("check net.onnx --board small.toml").exits(1).says("on small, --optimize ram would make the arena");
-    assert_eq!(memory("--board small.toml --optimize ram --plan plan.json")["ram_bytes"], needed);
+    assert_eq!(memory("--board small.toml --optimize ram --plan plan.json")["arena_bytes"], small["arena_bytes"]);
     desk.microrig("check net.onnx --optimize size").exits(2).says("possible values: speed, ram");
 }

@@ -72,7 +72,7 @@ fn a_layer_takes_much_scratch_to_be_faster_only_if_another_layer_needs_that_memo
         });
         let sources =
             generate(&graph.finish(&outputs).unwrap(), &Board::named("cortex-m4").unwrap(), &Default::default());
-        sources.unwrap().techniques.contains(&Technique::TileDsp3x2Deep)
+        sources.unwrap().techniques.contains(&Technique::TileDsp3x2StackedDeep)
     };
     assert_eq!((is_widened(1), is_widened(2000)), (false, true));
 }

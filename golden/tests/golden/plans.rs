@@ -1,15 +1,16 @@
 //! Memory plans on the device: steps in place, kept inputs, and pools.
 
 use microrig_compiler::graph::{Activation, BinaryKind, Function, Graph, GraphBuilder, Op};
-use microrig_compiler::plan::Pool;
-use microrig_compiler::{Options, Sources, Toolchain, generate};
+use microrig_compiler::plan::{Plan, Planner, Pool};
+use microrig_compiler::{Optimize, Options, Sources, Toolchain, generate};
 use microrig_golden::report::{Comparison, Run, Verdict};
 use microrig_golden::{Bench, examples, seeded_inputs};
+use microrig_runtime::manifest::Storage;
 use microrig_runtime::{Executor, Module, Session};
 use microrig_sim::support::grouped;
 use microrig_sim::{Board, FaultKind};
 
-use crate::support::{board, edit, options};
+use crate::support::{board, case, edit, options};
 
 const RELU: Op = Op::Map(Function::Clamp(Activation::RELU));
 const ADD: Op = Op::Binary { kind: BinaryKind::Add, activation: Activation::NONE };
@@ -143,6 +144,23 @@ fn the_arena_of_each_example_is_at_its_lower_bound() {
     for name in examples::NAMES {
         let sources = generate(&examples::load(name).unwrap().0, &board("cortex-m4"), &Options::default()).unwrap();
         assert_eq!(sources.manifest.arena_bytes, sources.manifest.arena_lower_bound_bytes, "{name}");
+    }
+}
+
+#[test]
+fn a_plan_from_the_first_release_passes_with_each_buffer_where_it_put_it() {
+    let (graph, board) = (case("resnet-int8").graph, board("cortex-m4"));
+    let plan = Plan::from_json(include_str!("released-resnet-plan.json"), "plan").unwrap();
+    for goal in [Optimize::Speed, Optimize::Ram] {
+        let mut options = Options::default();
+        (options.planner, options.optimize) = (Planner::Given(plan.clone()), goal);
+        let module = build(&graph, &board, &options, |_| {});
+        for block in &plan.blocks {
+            let buffer = module.manifest().buffers.iter().find(|buffer| buffer.name == block.buffer).unwrap();
+            assert_eq!(buffer.storage, Storage::Arena(block.offset), "{}", block.buffer);
+        }
+        let run = check(&graph, &module, &board, true);
+        assert_eq!((run.verdict, run.memory.arena_bytes), (Verdict::Pass, plan.bytes()));
     }
 }
 

@@ -131,10 +131,12 @@ fn a_store_into_rodata_is_a_fault_at_its_layer_and_line() {
 
 #[test]
 fn one_byte_past_either_end_of_any_buffer_of_any_step_is_caught_with_its_layer_and_buffer() {
-    let (case, board) = (case("residual-int8"), board("cortex-m4"));
-    let clean = sources(&case.graph, &board, true);
+    let case = case("residual-int8");
+    let builds = ["cortex-m4", "rv32imc"].map(|name| (name, sources(&case.graph, &board(name), true)));
     let mut planted = 0;
-    for (index, step) in clean.manifest.steps.iter().enumerate() {
+    for index in 0..builds[0].1.manifest.steps.len() {
+        let (board, clean) = &builds[index % 2];
+        let step = &clean.manifest.steps[index];
         let Some(function) = &step.function else { continue };
         let prototype = clean.files["model_steps.h"].lines().find(|line| line.contains(function.as_str())).unwrap();
         let parameters: Vec<_> =
@@ -152,9 +154,7 @@ fn one_byte_past_either_end_of_any_buffer_of_any_step_is_caught_with_its_layer_a
             };
             let place = format!("((volatile int8_t *){})[{offset}]", parameters[position]);
             let statement = if is_output { format!("{place} = 0;") } else { format!("(void){place};") };
-            let (module, run) = check(if index % 2 == 0 { "cortex-m4" } else { "rv32imc" }, true, |sources| {
-                _ = append(sources, index, &statement)
-            });
+            let (module, run) = check(board, true, |sources| _ = append(sources, index, &statement));
             let fault = run.fault.unwrap();
             assert_eq!(
                 fault.kind,

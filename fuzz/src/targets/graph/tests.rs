@@ -170,11 +170,12 @@ fn graphs_are_deep_and_their_layers_vary() {
     let mut regions = 0;
     let mut varied_regions = 0;
     for mut model in cases.iter().map(|case| case.model.clone()) {
-        let last = model.outputs[model.outputs.len() - 1];
-        if model.tensors[last].operands().iter().any(|operand| model.tensors[*operand].is_control()) {
+        let ends_region =
+            |output: &usize| model.tensors[*output].operands().iter().any(|at| model.tensors[*at].is_control());
+        if let Some(position) = model.outputs.iter().rposition(ends_region) {
+            let output = model.outputs.remove(position);
             regions += 1;
-            varied_regions += usize::from(!draft::is_constant(&model.values().unwrap()[last]));
-            model.outputs.pop();
+            varied_regions += usize::from(!draft::is_constant(&model.values().unwrap()[output]));
         }
         let model = model.pruned();
         let values = model.values().unwrap();

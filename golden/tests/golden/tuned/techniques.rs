@@ -22,7 +22,7 @@ fn dense(input: &Array, weights: Array, factor: f32) -> Graph {
 #[test]
 fn filters_are_stacked_only_if_each_pair_fits_in_16_bits_and_its_sum_in_24() {
     let board = board("cortex-m4");
-    let cases = [(16, [127, 127], true), (16, [-128, 127], true), (16, [0, -128], true), (16, [-1, -128], false)];
+    let cases = [(16, [127, 127], true), (16, [-128, 127], true), (16, [1, -128], true), (16, [-1, -128], false)];
     // 128 * 127 * 516 is just below 2^23.
     for (depth, pair, fits) in cases.into_iter().chain([(516, [3, -127], true), (520, [3, -127], false)]) {
         for (rows, stacked) in [(1, "tile_dsp_1x4_stacked"), (3, "tile_dsp_3x2_stacked")] {
@@ -62,7 +62,7 @@ fn rounding_multiplies_take_each_tie_away_from_zero_up_to_the_last_shift_at_whic
 
 #[test]
 fn int16_takes_a_tile_only_if_neither_its_sums_nor_its_results_can_pass_32_bits() {
-    let cases = [(64, 1e-3, true), (64, 0.3, true), (520, 1e-4, false), (64, 900.0, false)];
+    let cases = [(64, 1e-3, true), (64, 0.3, true), (520, 1e-4, false), (64, 20.0, false)];
     for (depth, factor, fits) in cases {
         let input = array(DType::Int16, &[3, depth], |at| [-32768, 32767, at - 150][at as usize / depth]);
         let graph = dense(&input, array(DType::Int8, &[4, depth], |at| 127 - at / depth as i32), factor);
