@@ -31,6 +31,9 @@ pub struct Sources {
     pub plan: Plan,
     /// The tuned paths and fusions that its steps use.
     pub techniques: BTreeSet<Technique>,
+    /// Whether it has the kernels of the first release.
+    #[doc(hidden)]
+    pub has_first_kernels: bool,
     /// Each step's function, and that function as it was before its all-reduces were lowered, if it had any.
     loops: Arc<[(Option<Function>, Option<Function>)]>,
 }
@@ -175,7 +178,7 @@ fn generate_with_kernels(
         .chain(headers.into_iter().map(|(name, text)| (name.to_string(), text.to_string())))
         .collect();
     let loops = bodies.into_iter().zip(unlowered).collect();
-    Ok(Sources { manifest, files, constants, problem, plan, techniques, loops })
+    Ok(Sources { manifest, files, constants, problem, plan, techniques, has_first_kernels: is_first_release, loops })
 }
 
 fn control_of(op: &Op) -> Option<manifest::Control> {

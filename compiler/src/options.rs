@@ -28,7 +28,7 @@ pub struct Options {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Optimize {
-    /// Time. RAM is saved only where that costs none.
+    /// Time, as far as that takes little more RAM than the largest layer's tensors do.
     #[default]
     Speed,
     /// RAM. Where the most is live, layers run a few rows at a time and write over their inputs.

@@ -60,25 +60,31 @@ impl Compiler {
         options
     }
 
-    pub fn generate(&self, graph: &Graph, board: &Board, context: &Context) -> Result<Sources, Failure> {
+    fn all_options(&self) -> Result<CompileOptions, Failure> {
         let mut options = self.options();
         self.memory.set(&mut options)?;
+        Ok(options)
+    }
+
+    pub fn generate(&self, graph: &Graph, board: &Board, context: &Context) -> Result<Sources, Failure> {
+        let options = self.all_options()?;
         let sources = microrig::generate(graph, board, &options).map_err(|error| self.memory.explain(error))?;
-        if let Some(advice) = self.memory.advice(graph, board, options, &sources) {
-            context.note(advice);
+        if let Some(drawback) = self.memory.drawback(&sources) {
+            context.note(drawback);
         }
         context.files.write("--emit-plan", || sources.plan.to_sealed_json(&sources.problem))?;
         Ok(sources)
     }
 
     pub fn compile(&self, graph: &Graph, board: &Board, context: &Context) -> Result<Module, Failure> {
-        self.build(&self.generate(graph, board, context)?, board, context)
+        self.build(graph, &self.generate(graph, board, context)?, board, context)
     }
 
-    pub fn build(&self, sources: &Sources, board: &Board, context: &Context) -> Result<Module, Failure> {
+    pub fn build(&self, graph: &Graph, sources: &Sources, board: &Board, context: &Context) -> Result<Module, Failure> {
         let toolchain = self.toolchain(board)?;
         let module = toolchain.build(sources)?;
-        for note in toolchain.build_notes()? {
+        let advice = self.memory.advice(graph, board, self.all_options()?, &module);
+        for note in toolchain.build_notes()?.into_iter().chain(advice) {
             context.note(note);
         }
         Ok(module)

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use microrig::plan::{Plan, Planner, Pool};
-use microrig::{Board, CompileError, CompileOptions, Graph, Optimize, Sources};
+use microrig::{Board, CompileError, CompileOptions, Graph, Module, Optimize, Sources};
+use microrig_runtime::Section;
 use microrig_sim::support::{Units, grouped, parse_size};
 
 use crate::failure::Failure;
@@ -43,16 +44,27 @@ fn pool(text: &str) -> Result<Pool, &'static str> {
 }
 
 impl Memory {
-    /// What `--optimize ram` would save, if the arena is more than the board has and the user chose no goal or plan.
-    pub fn advice(&self, graph: &Graph, board: &Board, mut options: CompileOptions, made: &Sources) -> Option<String> {
-        let arena = made.manifest.arena_bytes;
-        if arena <= board.ram().bytes || self.optimize.is_some() || self.plan.is_some() {
+    /// What `--optimize ram` would save, if a module needs more RAM than the board has and the user chose no goal or plan.
+    pub fn advice(&self, graph: &Graph, board: &Board, mut options: CompileOptions, made: &Module) -> Option<String> {
+        let mut sizes = made.sizes();
+        sizes[Section::Stack] = made.stack_bound().unwrap_or(0);
+        if sizes.ram() <= board.ram().bytes || self.optimize.is_some() || self.plan.is_some() {
             return None;
         }
+        let arena = made.manifest().arena_bytes;
         options.optimize = Optimize::Ram;
         let least = microrig::generate(graph, board, &options).ok()?.manifest.arena_bytes;
         let [name, fewer, now] = [board.name().into(), grouped(least), grouped(arena)];
         (least < arena).then(|| format!("on {name}, --optimize ram would make the arena {fewer} bytes, and not {now}"))
+    }
+
+    /// That the user's plan has held the code back to the first release's kernels, if it has.
+    pub fn drawback(&self, made: &Sources) -> Option<String> {
+        let path = self.plan.as_ref().filter(|_| made.has_first_kernels)?.display();
+        Some(format!(
+            "{path}: this plan is for the first release's kernels, so those are used, whatever --optimize says; for \
+             today's faster ones, use --emit-plan without --plan"
+        ))
     }
 
     pub fn set(&self, options: &mut CompileOptions) -> Result<(), Failure> {

@@ -67,7 +67,7 @@ fn compile(arguments: &Build, context: &Context) -> Result<Option<Outcome>, Fail
     }
     let compile = |graph: &Graph| {
         let sources = generate(graph)?;
-        Ok(sources.complete(compiler.build(&sources, &board, context)?))
+        Ok(sources.complete(compiler.build(graph, &sources, &board, context)?))
     };
     let mut bench = arguments.engine.bench(&board);
     if let Some(pipeline) = arguments.stages.split(&graph, compiler, &bench, context, compile)? {

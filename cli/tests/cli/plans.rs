@@ -101,17 +101,26 @@ fn a_model_that_is_too_large_is_told_to_optimize_for_ram_and_then_fits_and_keeps
     let memory =
         |flags: &str| desk.microrig(&format!("check net.onnx --json - {flags}")).exits(0).run()["memory"].take();
     let [fast, small] = ["", "--optimize ram --emit-plan plan.json"].map(memory);
-    let (arena, needed) = (fast["arena_bytes"].as_u64().unwrap(), small["ram_bytes"].as_u64().unwrap());
-    assert!(needed < arena, "{needed} against {arena}");
+    // Only the stack is too much for this board.
+    let arena = &fast["arena_bytes"];
     desk.write(
         "small.toml",
         format!(
             "name = 'small'\ncore = 'cortex-m4'\nclock_hz = 1_000_000\nmemory = [\n\
              {{ name = 'flash', kind = 'flash', start = 0, bytes = 0x10_0000 }},\n\
-             {{ name = 'sram', kind = 'ram', start = 0x2000_0000, bytes = {needed} }},\n]\n"
+             {{ name = 'sram', kind = 'ram', start = 0x2000_0000, bytes = {arena} }},\n]\n"
         ),
     );
     desk.microrig("check net.onnx --board small.toml").exits(1).says("on small, --optimize ram would make the arena");
     assert_eq!(memory("--board small.toml --optimize ram --plan plan.json")["arena_bytes"], small["arena_bytes"]);
     desk.microrig("check net.onnx --optimize size").exits(2).says("possible values: speed, ram");
+}
+
+#[test]
+fn a_plan_that_holds_a_model_to_the_first_releases_kernels_gets_a_note() {
+    let desk = Desk::empty().with("resnet-int8", "net");
+    desk.write("old.json", include_str!("../../../golden/tests/golden/released-resnet-plan.json"));
+    desk.microrig("check net.tflite --plan old.json").exits(0).says("old.json: this plan is for the first release's");
+    desk.microrig("check net.tflite --emit-plan new.json").exits(0);
+    assert!(!desk.microrig("check net.tflite --plan new.json").exits(0).stderr.contains("first release"));
 }

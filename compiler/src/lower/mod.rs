@@ -74,12 +74,15 @@ impl Lowered {
         Self { operands, function: None, needs: Needs::default(), techniques: Vec::new() }
     }
 
-    /// The tensors that its output may be put over.
-    pub fn overwritable(&self) -> impl Iterator<Item = TensorId> {
-        self.needs.overwritable.iter().filter_map(|position| match self.operands[*position] {
-            Operand::Tensor(id) => Some(id),
-            Operand::Table(..) => None,
-        })
+    /// The tensors that its output may be put over, and then the others that it reads.
+    pub fn overwritable_and_others(&self) -> [Vec<TensorId>; 2] {
+        let mut tensors = [Vec::new(), Vec::new()];
+        for (position, operand) in self.operands.iter().enumerate() {
+            if let Operand::Tensor(id) = operand {
+                tensors[usize::from(!self.needs.overwritable.contains(&position))].push(*id);
+            }
+        }
+        tensors
     }
 }
 

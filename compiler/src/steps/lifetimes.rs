@@ -81,10 +81,12 @@ impl Lifetimes {
         self.before[*steps.start()] + if is_in_place { 0 } else { self.added[*steps.end()] }
     }
 
-    /// Whether a step's output has room in a tensor that nothing reads afterwards.
-    pub fn can_overwrite(&self, step: usize, id: TensorId) -> bool {
-        let span = self.span_of[id.index()].map(|span| self.spans[span]);
-        span.is_some_and(|span| span.last <= step && span.bytes >= self.added[step])
+    /// Whether a step's output has room in a tensor that nothing reads afterwards, and whose memory none of the
+    /// step's other operands has.
+    pub fn can_overwrite<'a>(&self, step: usize, id: TensorId, mut others: impl Iterator<Item = &'a TensorId>) -> bool {
+        let Some(own) = self.span_of[id.index()] else { return false };
+        let Span { bytes, last, .. } = self.spans[own];
+        last <= step && bytes >= self.added[step] && others.all(|other| self.span_of[other.index()] != Some(own))
     }
 
     /// Whether only these steps read the outputs of all but the last of them.

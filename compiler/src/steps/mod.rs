@@ -47,7 +47,8 @@ impl<'a> Model<'a, '_> {
 
     /// The bytes that are live in a step that is no chain.
     fn footprint(&self, index: usize, Step { lowered, .. }: &Step) -> usize {
-        let is_in_place = lowered.overwritable().any(|input| self.lifetimes.can_overwrite(index, input));
+        let [offered, others] = lowered.overwritable_and_others();
+        let is_in_place = offered.iter().any(|input| self.lifetimes.can_overwrite(index, *input, others.iter()));
         let scratch: usize = lowered.needs.scratch.iter().map(|(_, tensor_type)| tensor_type.bytes()).sum();
         self.lifetimes.held(index..=index, is_in_place) + scratch
     }

@@ -6,7 +6,7 @@ use crate::lower::{Allowance, Chain, Layers, Link};
 
 /// The most steps in a chain. A longer one's ledges save little more.
 const MAX_LINKS: usize = 8;
-/// Roughly the stack that a chain takes beyond its kernels'.
+/// Roughly the stack that a chain takes beyond its kernels', on each core.
 const CHAIN_STACK: usize = 128;
 
 /// One way to run the steps from `first` up to some step.
@@ -34,11 +34,13 @@ pub(super) fn for_least_ram<'a>(model: &Model<'a, '_>, fuses: bool) -> Vec<Step<
         for first in (0..=last).rev().take(longest).filter(|first| model.lifetimes.are_private(*first..=last)) {
             let is_input = |id: &TensorId| layers[first..last].iter().all(|own| own.output() != *id);
             let sources = links[first..=last].iter().flatten().flat_map(Link::sources).filter(is_input);
-            let spent = sources.filter(|id| model.lifetimes.can_overwrite(last, *id));
+            let operands = || layers[first..=last].iter().flat_map(|own| own.nodes()).flat_map(|node| &node.inputs);
+            let spent =
+                sources.filter(|id| model.lifetimes.can_overwrite(last, *id, operands().filter(|own| *own != id)));
             for overwritten in spent.map(Some).chain((first < last).then_some(None)) {
                 let Some(chain) = chain(first, last, overwritten) else { continue };
                 let held = model.lifetimes.held(first..=last, overwritten.is_some());
-                let footprint = held + chain.scratch_bytes() + CHAIN_STACK;
+                let footprint = held + chain.scratch_bytes() + CHAIN_STACK * tuning.cores;
                 pieces.push(Piece { first, footprint, chain: Some(overwritten) });
             }
         }

@@ -77,30 +77,10 @@ impl Link {
         let cut = Cut::of(graph, layers, axis)?;
         let setting = setting.for_bands();
         let is_even = |rows: &usize| height.is_multiple_of(*rows) || height % rows * width >= MIN_LAST_PIXELS;
-        let band_rows = (MIN_PIXELS.div_ceil(width).max(height.div_ceil(MAX_BANDS))..height).find(is_even)?;
-
-        let mut link = Self { output: layers.output(), axis, bands: Vec::new(), kernels: Vec::new() };
-        let mut shapes = Vec::new();
-        for first in (0..height).step_by(band_rows) {
-            let rows = first..height.min(first + band_rows);
-            let under = |Source { tensor, reach }: &Source| reach.under(&rows, graph[*tensor].shape()[axis]);
-            let (read, paddings): (Vec<_>, Vec<_>) = cut.sources().map(under).unzip();
-            if read.iter().any(Range::is_empty) {
-                return None;
-            }
-            let shape = (rows.len(), paddings[0]);
-            let kernel = shapes.iter().position(|known| *known == shape).unwrap_or(shapes.len());
-            if kernel == MAX_KERNELS {
-                return None;
-            }
-            if kernel == shapes.len() {
-                shapes.push(shape);
-                link.kernels.push(cut.kernel(&read, paddings[0], tuning, &setting)?);
-            }
-            let reads = cut.sources().map(|source| source.tensor).zip(read).collect();
-            link.bands.push(Band { rows, reads, kernel });
-        }
-        Some(link)
+        let least = MIN_PIXELS.div_ceil(width).max(height.div_ceil(MAX_BANDS));
+        let (bands, shapes) = (least..height).filter(is_even).find_map(|band_rows| cut.bands(height, band_rows))?;
+        let kernels = shapes.iter().map(|shape| cut.kernel(shape, tuning, &setting)).collect::<Option<_>>()?;
+        Some(Self { output: layers.output(), axis, bands, kernels })
     }
 
     /// The tensors that it reads by rows.
@@ -120,6 +100,16 @@ enum Part {
     Whole(TensorId),
     /// It is the result of the step's first layer.
     Result,
+}
+
+/// What the bands that share a kernel have in common.
+#[derive(PartialEq)]
+struct Shape {
+    rows: usize,
+    /// How many rows they read of each source.
+    read: Vec<usize>,
+    /// The rows of padding on each side of the first source's.
+    padding: [usize; 2],
 }
 
 /// A step's layers, each with the parts of its operands.
@@ -173,8 +163,30 @@ impl<'a> Cut<'a> {
         parts.filter_map(|part| if let Part::Rows(source) = part { Some(source) } else { None })
     }
 
-    /// Lowers the band that reads these rows of each source, with this padding around the first's.
-    fn kernel(&self, read: &[Range<usize>], padding: [usize; 2], tuning: &Tuning, setting: &Setting) -> Option<Kernel> {
+    /// Bands of so many rows, and their shapes. There are none if one would read only padding, or if they have too
+    /// many shapes, as low bands do under a tall window.
+    fn bands(&self, height: usize, band_rows: usize) -> Option<(Vec<Band>, Vec<Shape>)> {
+        let mut bands = Vec::new();
+        let mut shapes = Vec::new();
+        for first in (0..height).step_by(band_rows) {
+            let rows = first..height.min(first + band_rows);
+            let under = |Source { tensor, reach }: &Source| reach.under(&rows, self.graph[*tensor].shape()[self.axis]);
+            let (read, paddings): (Vec<_>, Vec<_>) = self.sources().map(under).unzip();
+            let shape = Shape { rows: rows.len(), read: read.iter().map(Range::len).collect(), padding: paddings[0] };
+            let kernel = shapes.iter().position(|known| *known == shape).unwrap_or(shapes.len());
+            if shape.read.contains(&0) || kernel == MAX_KERNELS {
+                return None;
+            }
+            if kernel == shapes.len() {
+                shapes.push(shape);
+            }
+            bands.push(Band { rows, reads: self.sources().map(|source| source.tensor).zip(read).collect(), kernel });
+        }
+        Some((bands, shapes))
+    }
+
+    /// Lowers the bands of one shape.
+    fn kernel(&self, Shape { read, padding, .. }: &Shape, tuning: &Tuning, setting: &Setting) -> Option<Kernel> {
         let Self { graph, axis, .. } = *self;
         let mut builder = GraphBuilder::new(graph.name());
         // For each tensor of the band's graph, the source that it is rows of, or else the tensor that it is.
@@ -194,7 +206,7 @@ impl<'a> Cut<'a> {
                 };
                 let mut tensor = graph[id].clone();
                 if let Some((_, rows)) = rows {
-                    tensor.tensor_type.shape[axis] = rows.len();
+                    tensor.tensor_type.shape[axis] = *rows;
                 }
                 let own = match tensor.value {
                     Some(value) => builder.constant(&tensor.name, value, tensor.quantization),
@@ -205,7 +217,7 @@ impl<'a> Cut<'a> {
             }
             let mut op = node.op.clone();
             if let Op::Conv { window, .. } | Op::Pool { window, .. } = &mut op {
-                window.padding[axis - 1] = padding;
+                window.padding[axis - 1] = *padding;
             }
             let output = &graph[node.output];
             result = Some(builder.node(&output.name, op, &inputs, output.element()).ok()?);

@@ -72,7 +72,11 @@ fn tabulate(orders: &[Order]) -> (Vec<Kind>, Array) {
     let width = rows.iter().map(Vec::len).max().unwrap_or(0);
     let padded = |row: &Vec<usize>| Vec::from_iter((0..width).map(|at| row.get(at).map_or(0, |number| *number as u32)));
     let values: Vec<_> = rows.iter().flat_map(padded).collect();
-    let dtype = if values.iter().all(|value| *value <= u8::MAX.into()) { DType::Uint8 } else { DType::Int32 };
+    let dtype = match values.iter().max().copied().unwrap_or(0) {
+        ..=0xff => DType::Uint8,
+        0x100..=0x7fff => DType::Int16,
+        _ => DType::Int32,
+    };
     (kinds, Array::from_values(dtype, &[rows.len(), width], values).expect("the shape is the values' own"))
 }
 

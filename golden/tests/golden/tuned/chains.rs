@@ -142,6 +142,33 @@ fn a_layer_that_stays_a_step_of_its_own_still_writes_over_its_input_unless_that_
     }
 }
 
+/// The RAM that a model takes under each goal, where it passes.
+fn ram_for_speed_and_ram(graph: &Graph) -> [u64; 2] {
+    let board = board("cortex-m4");
+    [Options::default(), for_ram(|_| {})].map(|options| {
+        let run = check(graph, &board, &generate(graph, &board, &options).unwrap()).run;
+        assert_eq!(run.verdict, Verdict::Pass);
+        run.memory.ram_bytes
+    })
+}
+
+#[test]
+fn a_tall_window_gets_taller_bands() {
+    let graph = Stack::new(DType::Int8, [64, 16, 4]).conv(4, 9, 1).conv(4, 9, 1).finish();
+    let [fast, small] = ram_for_speed_and_ram(&graph);
+    assert!(small < fast * 4 / 5, "{small} against {fast}");
+}
+
+#[test]
+fn no_chain_counts_on_writing_over_an_input_that_it_also_reads_as_a_view() {
+    let mut stack = Stack::new(DType::Int8, [32, 16, 8]);
+    let (x, flat) = (stack.tensors[0], Op::Reshape { shape: vec![1, 32, 8, 16] });
+    let view = stack.graph.node("view", flat, &[x], scaled(0.05, 0)).unwrap();
+    let view = stack.graph.node("view", Op::Reshape { shape: vec![1, 32, 16, 8] }, &[view], scaled(0.05, 0)).unwrap();
+    let [fast, small] = ram_for_speed_and_ram(&stack.conv(8, 3, 1).layer(ADD, &[view]).finish());
+    assert!(small <= fast, "{small} against {fast}");
+}
+
 #[test]
 fn a_wrong_result_or_a_stray_store_in_a_chain_is_caught() {
     let (graph, board) = (residual(DType::Int8), board("cortex-m4"));
