@@ -58,12 +58,16 @@ pub(super) fn lowest_weights(draft: &mut Draft, _: usize) -> Option<usize> {
     let shape = [1, draft.dice.pick(&[1, 1, 3]), 1, depth];
     let element = draft.any_element(DType::Int8);
     let input = draft.operand(&shape, element, 8);
-    let (mut operands, mut reals) = draft.weights_for(input, &[8, 1, 1, depth]);
+    let is_dense = draft.dice.one_in(2);
+    let (mut operands, mut reals) =
+        draft.weights_for(input, &if is_dense { vec![8, depth] } else { vec![8, 1, 1, depth] });
     let given = draft.value(operands[1]);
     let weights = array(DType::Int8, given.shape(), |at| if at == 0 || at == depth { -128.0 } else { given.value(at) });
     operands[1] = draft.constant(weights, draft.quantization(operands[1]));
     reals[1] = draft.real(operands[1]);
-    let op = Op::Conv { window: Window::valid([1; 2], [1; 2]), groups: 1, activation: draft.activation() };
+    let (window, activation) = (Window::valid([1; 2], [1; 2]), draft.activation());
+    let op =
+        if is_dense { Op::Dense { keep_dims: true, activation } } else { Op::Conv { window, groups: 1, activation } };
     draft.calibrated_layer(op, &operands, reals)
 }
 
