@@ -98,6 +98,19 @@ fn the_bound_is_the_peak_of_the_deepest_case_of_a_switch() {
 }
 
 #[test]
+fn a_conditional_tail_call_that_is_spread_over_two_it_blocks_has_a_bound() {
+    // Clang ends a function so under -fstack-protector.
+    let helpers = r#"APART void deep(int n) { volatile char frame[200]; frame[n] = 1; sink = frame[n]; }
+        __attribute__((naked)) APART void guarded(int n) {
+            __asm__("push {r7, lr}; sub sp, #8; cmp r0, #1; itt eq; addeq sp, #8; popeq {r7, lr}; it eq; beq.w deep;"
+                    "add sp, #8; pop {r7, pc}");
+        }"#;
+    let board = board("cortex-m4");
+    let memory = run(&board, &with_entry(&board, (None, "-O2"), helpers, "guarded(n);"), &filled(1)).memory;
+    assert_eq!((memory.stack_is_bound, memory.stack_bytes), (true, memory.stack_peak_bytes));
+}
+
+#[test]
 fn code_with_no_bound_gets_its_peak_and_the_reason() {
     let cases = [
         ("APART void f(int n) { if (n) f(n - 1); sink = n; }", "f(n);", "`f` is recursive"),

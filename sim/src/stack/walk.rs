@@ -10,6 +10,7 @@ use crate::isa::{Instruction, Loop, Op, System};
 /// These keep the time and our own stack small, whatever the code.
 const MAX_NESTED_CALLS: usize = 100;
 const MAX_DEPTHS_AT_ONE_ADDRESS: usize = 8;
+const MAX_FURTHER_IT_BLOCKS: usize = 2;
 const MAX_STEPS_FOR_EACH_BYTE: usize = 200;
 
 /// GCC's helpers for a Thumb-1 `switch`, whose table follows the call: the size of an entry, whether it is signed, and
@@ -131,7 +132,7 @@ impl Walk<'_, '_> {
             let instruction = self.fetch(address, 0)?;
             let next = instruction.end() as u32;
             if let Op::IfThen(it_state) = instruction.op {
-                return self.follow_conditional(next, state, it_state, None);
+                return self.follow_conditional((next, it_state), state, None, MAX_FURTHER_IT_BLOCKS);
             } else if !self.step(&instruction, &mut state)? {
                 return Ok(());
             }
@@ -145,22 +146,33 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// Follows each way through an IT block. `runs` is the low bit of the condition that holds, if that is known.
-    fn follow_conditional(&mut self, address: u32, state: State, it_state: u8, runs: Option<u8>) -> Result<(), String> {
-        if it_state == 0 {
-            return self.reach(address, &state);
-        }
+    /// Follows each way through an IT block, and through up to `more` that come straight after it, since a compiler
+    /// spreads a long conditional run over several. `holds` is a condition that is known to hold.
+    fn follow_conditional(
+        &mut self,
+        (address, it_state): (u32, u8),
+        mut state: State,
+        holds: Option<u8>,
+        more: usize,
+    ) -> Result<(), String> {
         let instruction = self.fetch(address, it_state)?;
-        let (next, rest) = (instruction.end() as u32, instruction.next_it_state());
-        let own = it_state >> 4 & 1;
-        if runs != Some(own) {
-            self.follow_conditional(next, state.clone(), rest, Some(own ^ 1))?;
+        let next = instruction.end() as u32;
+        if it_state == 0 {
+            return match instruction.op {
+                Op::IfThen(it_state) if more > 0 => self.follow_conditional((next, it_state), state, holds, more - 1),
+                _ => self.reach(address, &state),
+            };
         }
-        let mut state = state;
-        if runs != Some(own ^ 1) && self.step(&instruction, &mut state)? {
+        let rest = (next, instruction.next_it_state());
+        let own = it_state >> 4;
+        let opposite = own ^ 1;
+        if holds != Some(own) {
+            self.follow_conditional(rest, state.clone(), Some(opposite), more)?;
+        }
+        if holds != Some(opposite) && self.step(&instruction, &mut state)? {
             self.depth(address, &state)?;
-            let runs = if instruction.op.may_set_flags() { None } else { Some(own) };
-            self.follow_conditional(next, state, rest, runs)?;
+            let keeps_flags = !instruction.op.may_set_flags() && !matches!(instruction.op, Op::Jump { .. });
+            self.follow_conditional(rest, state, keeps_flags.then_some(own), more)?;
         }
         Ok(())
     }
