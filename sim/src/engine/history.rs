@@ -10,6 +10,10 @@ const BLOCK: i64 = 8;
 pub(super) const CHECKED_ACCESS: i64 = 40;
 /// An instruction on Unicorn, while each has a hook.
 pub(super) const HOOKED_INSTRUCTION: i64 = 15;
+/// Passing over a probe, as Unicorn does with all of them when one fires.
+pub(super) const WALKED_PROBE: i64 = 3;
+/// Unicorn's translating an instruction again, because its block has been given a probe.
+pub(super) const PROBED_INSTRUCTION: i64 = 3_000;
 /// Stopping Unicorn for an instruction that it lacks. Each such is a block of its own, so it is counted many times over,
 /// as it will be translated with its neighbours.
 pub(super) const LACKED_INSTRUCTION: i64 = 25_000;

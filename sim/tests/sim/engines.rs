@@ -31,6 +31,22 @@ fn hot_code_runs_as_host_code_and_cold_code_does_not() {
 }
 
 #[test]
+fn host_code_sets_q_on_the_one_pass_that_overflows_even_if_it_was_made_while_q_was_set() {
+    let source =
+        "msr APSR_nzcvq, r6; mov r4, #0xf0000; bl 1f; msr APSR_nzcvq, r7; mov r4, r0; bl 1f; mrs r5, APSR; bkpt;
+        1: movs r2, #0; 2: smlad r2, r1, r1, r2; subs r4, #1; bne 2b; bx lr";
+    const Q: u64 = 1 << 27;
+    for at_first in [0, Q] {
+        for (passes, at_last) in [((1 << 20) - 1, 0), (1 << 20, Q)] {
+            let mut bench = on_engine("cortex-m4", Engine::Auto, source);
+            bench.set(0, passes).set(1, 0x0020_0020).set(6, at_first).set(7, 0).finish();
+            assert_eq!((bench.get(2), bench.get(5) & Q), (passes << 11, at_last), "{at_first} {passes}");
+            assert!(native_share(&bench) > 0.9);
+        }
+    }
+}
+
+#[test]
 fn a_jump_to_a_constant_in_a_register_does_not_escape_the_limit() {
     // The first calls its own next instruction. The second uses up what is remembered of a jump's targets.
     let calls_next = "1: auipc t1, 0; jalr 8(t1); .rept 30; addi a0, a0, 1; .endr; j 1b";

@@ -28,7 +28,7 @@ use self::site::Sites;
 use self::vectors::VectorStep;
 use super::history::{History, Threshold};
 use super::{Engine, Exit, HandOver};
-use crate::machine::{Machine, Profile, overlap};
+use crate::machine::{Machine, Profile, Registers, overlap};
 use crate::{AccessKind, DeviceError};
 
 /// Past this many segments, dead ones included, all translations are dropped. It bounds the host's memory.
@@ -62,6 +62,8 @@ pub(super) struct Native {
     /// The instructions that are translated with no shortcuts, and how often each other segment's have failed.
     cautious: BTreeSet<u64>,
     failed_shortcuts: HashMap<usize, u32>,
+    /// Whether code that took the Q flag to be set has often found it clear. No more such code is made.
+    doubts_saturation: bool,
     /// The segment whose shortcuts failed last.
     last_to_fail: usize,
     /// The addresses where translation has failed. It is not tried there again.
@@ -71,6 +73,10 @@ pub(super) struct Native {
     has_deadlines: bool,
     /// The machine's epoch in which the MPU allowed all the regions that are linked to.
     links_epoch: u64,
+}
+
+fn is_saturated(machine: &Machine) -> bool {
+    machine.registers.status & Registers::SATURATED != 0
 }
 
 impl Native {
@@ -131,6 +137,7 @@ impl Native {
             call_conv: compiler.call_conv(),
             has_deadlines: self.has_deadlines,
             cautious: &self.cautious,
+            is_saturated: !self.doubts_saturation && is_saturated(machine),
             entries_until_busy,
             first_segment,
             first_site,
@@ -165,7 +172,11 @@ impl Native {
     /// Forgets the region whose shortcuts have just failed too often, so that it is translated again without them.
     pub fn drop_shortcuts(&mut self, machine: &mut Machine) {
         let segment = &self.segments[self.last_to_fail];
-        self.cautious.extend(segment.steps.iter().map(|step| step.address));
+        if segment.needs_saturation && !is_saturated(machine) {
+            self.doubts_saturation = true;
+        } else {
+            self.cautious.extend(segment.steps.iter().map(|step| step.address));
+        }
         let region = self.region_of(self.last_to_fail).segments.start;
         self.forget_regions(&[region], &mut machine.profile);
     }
@@ -195,7 +206,8 @@ impl Native {
         }
         if self.regions.is_empty() {
             let (compiler, cautious) = (self.compiler.take(), std::mem::take(&mut self.cautious));
-            *self = Self { compiler, cautious, has_deadlines: self.has_deadlines, ..Self::default() };
+            let Self { has_deadlines, doubts_saturation, .. } = *self;
+            *self = Self { compiler, cautious, has_deadlines, doubts_saturation, ..Self::default() };
         }
     }
 

@@ -7,6 +7,7 @@ use super::cpu::Cpu;
 use super::errata;
 use super::hooks::{Reason, Running, StackUndo};
 use crate::board::Extension;
+use crate::engine::history::PROBED_INSTRUCTION;
 use crate::engine::{Exit, HandOver};
 use crate::fault::Cause;
 use crate::isa::{Instruction, Op, Source, StackMove};
@@ -34,6 +35,7 @@ impl Hooks for Running<'_> {
     }
 
     fn probe(&mut self, cpu: &Cpu, address: u64) {
+        self.tracker.blocks.spend(self.tracker.probes.cost());
         if self.tracker.halt.is_none()
             && let Some(instruction) = self.tracker.blocks.find(address)
             && let Some(reason) = self.check_instruction(cpu, &instruction)
@@ -121,6 +123,8 @@ impl Running<'_> {
             let missing: Vec<_> =
                 block.analysis.probes.iter().copied().filter(|at| !self.tracker.probes.has(*at)).collect();
             if !missing.is_empty() {
+                let cost = PROBED_INSTRUCTION * block.analysis.instructions.len() as i64;
+                block.patience = block.patience.saturating_sub(cost);
                 return Err(Box::new(Reason::NeedsProbes(missing)));
             }
             block.probed_in = Some(self.tracker.probes.generation);

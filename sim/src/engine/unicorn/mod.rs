@@ -50,6 +50,8 @@ pub(crate) struct Unicorn {
     /// The machine's epoch that the TLB is right for.
     access_epoch: u64,
     hooks_every_instruction: bool,
+    /// The instructions that have run here.
+    instructions: u64,
     /// A core out of reset, and what it holds.
     blank: (Context, Registers),
 }
@@ -66,6 +68,7 @@ impl Unicorn {
             held: Registers::default(),
             access_epoch: 0,
             hooks_every_instruction: false,
+            instructions: 0,
             blank,
         };
         unicorn.copy_out(machine);
@@ -218,11 +221,13 @@ impl Engine for Unicorn {
         record_stack_pointer(machine);
         self.copy_in(machine);
         let exit = loop {
-            match self.run_to_halt(machine) {
+            let before = machine.core.counts.instructions;
+            let halt = self.run_to_halt(machine);
+            self.instructions += machine.core.counts.instructions.saturating_sub(before);
+            match halt {
                 Ok(Reason::Exit(exit)) => break Ok(exit),
                 Ok(Reason::NeedsProbes(addresses)) => {
-                    let now = machine.core.counts.instructions;
-                    if let Err(error) = self.tracker.probes.add(&mut self.binding, &addresses, now) {
+                    if let Err(error) = self.tracker.probes.add(&mut self.binding, &addresses, self.instructions) {
                         break Err(error);
                     }
                 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::binding::{Binding, Probe};
 use crate::DeviceError;
+use crate::engine::history::{HOOKED_INSTRUCTION, WALKED_PROBE};
 
 /// Past this many, all are dropped, and those that are still needed come back.
 const FEW: usize = 24;
@@ -23,10 +24,15 @@ impl Probes {
         self.by_address.contains_key(&address)
     }
 
-    /// `now` is the core's instruction count.
+    /// What one costs each time that it fires.
+    pub fn cost(&self) -> i64 {
+        HOOKED_INSTRUCTION + WALKED_PROBE * self.by_address.len() as i64
+    }
+
+    /// `now` counts the instructions that Unicorn has run. Host code pays nothing for probes.
     pub fn add(&mut self, binding: &mut Binding, addresses: &[u64], now: u64) -> Result<(), DeviceError> {
         let count = self.by_address.len();
-        if count > FEW && now.abs_diff(self.dropped_at) >= LIFETIME * FEW as u64 / count as u64 {
+        if count > FEW && now - self.dropped_at >= LIFETIME * FEW as u64 / count as u64 {
             self.dropped_at = now;
             self.generation += 1;
             for probe in std::mem::take(&mut self.by_address).into_values() {

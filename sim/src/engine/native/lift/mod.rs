@@ -92,6 +92,8 @@ pub(super) struct Segment {
     /// Counts the runs that reached its end.
     pub runs: Slot,
     pub branch: Option<BranchCounter>,
+    /// Whether it runs only while Arm's Q flag is set.
+    pub needs_saturation: bool,
 }
 
 pub(super) struct Step {
@@ -115,6 +117,8 @@ pub(super) struct Setting<'a> {
     pub has_deadlines: bool,
     /// The instructions that may take no shortcuts.
     pub cautious: &'a BTreeSet<u64>,
+    /// Whether Arm's Q flag is set, and likely to stay so.
+    pub is_saturated: bool,
     /// How often the region is entered before it is [busy](Leaving::Busy), if it ever is.
     pub entries_until_busy: Option<u32>,
     pub first_segment: usize,

@@ -11,6 +11,8 @@ use crate::isa::{Binary, Lanes, LongProduct, Overflow, Product, Shift};
 
 /// The most that two products of a halfword and an extended byte add to a sum.
 const BYTE_PRODUCTS: i64 = 1 << 24;
+/// An accumulator within this of 0 can take one more such.
+const ROOM_FOR_BYTES: i64 = i32::MAX as i64 - BYTE_PRODUCTS;
 /// An accumulator within this of 0 can take many such before it could overflow.
 pub(super) const SMALL_ACCUMULATOR: i64 = 1 << 30;
 
@@ -32,8 +34,17 @@ fn dual_product<'a>([first, second]: [Value<'a>; 2], exchanges: bool, subtracts:
 }
 
 impl<'a> Lifter<'_, 'a> {
+    /// Whether the segment may take Q to be set already, and so leave out all that would set it. Its start then checks.
+    fn trusts_saturation(&mut self) -> bool {
+        self.needs_saturation = self.region.setting.is_saturated;
+        self.needs_saturation
+    }
+
     /// Sets Q if two values differ.
     fn note_saturation(&mut self, exact: Value<'a>, result: Value<'a>) {
+        if self.trusts_saturation() {
+            return;
+        }
         let difference =
             if exact.ty() == I32 { exact ^ result } else { exact.compare(IntCC::NotEqual, result).unsigned(I32) };
         let old = self.words.get(Cell::Saturated);
@@ -125,9 +136,8 @@ impl<'a> Lifter<'_, 'a> {
     pub(super) fn multiply(&mut self, product: Product, destination: u8, sources: [u8; 2], addend: Option<u8>) {
         let factors = sources.map(|register| self.register(register));
         let addend = addend.map(|register| self.register(register));
-        if product == (Product::Dual { exchanges: false, subtracts: false })
-            && let Some(result) = self.dual_product_of_bytes(factors, addend)
-        {
+        if product == (Product::Dual { exchanges: false, subtracts: false }) && !self.is_cautious {
+            let result = self.dual_product_on_vectors(factors, addend);
             return self.set_register(destination, result);
         }
         let [first, second] = factors.map(|word| self.words.integer(word));
@@ -177,29 +187,41 @@ impl<'a> Lifter<'_, 'a> {
         self.set_register(destination, result);
     }
 
-    /// `SMLAD` as a pairwise multiply-add on the host's vectors, which cannot tell whether a sum overflows. But if one
-    /// factor holds bytes, each adds little. So one test of an accumulator proves that Q stays clear for many of them.
-    fn dual_product_of_bytes(&mut self, factors: [Word; 2], addend: Option<Word>) -> Option<Word> {
-        if self.is_cautious || !factors.iter().any(|factor| self.words.facts(*factor).has_byte_halves) {
-            return None;
-        }
+    /// `SMLAD` as a pairwise multiply-add on the host's vectors, which cannot tell whether a sum overflows. But one that
+    /// starts small and wraps ends large. And if one factor holds bytes, each adds little, so one test of an accumulator
+    /// proves that Q stays clear for many of them.
+    fn dual_product_on_vectors(&mut self, factors: [Word; 2], addend: Option<Word>) -> Word {
         let [first, second] = factors.map(|word| self.words.vector(word, I16X8));
         let low = first.swiden_low() * second.swiden_low();
         let mut sum = low.iadd_pairwise(first.swiden_high() * second.swiden_high());
+        if self.trusts_saturation() {
+            let sum = addend.map_or(sum, |addend| sum + self.words.vector(addend, I32X4));
+            return self.words.computed(sum);
+        }
+        let has_bytes = factors.iter().any(|factor| self.words.facts(*factor).has_byte_halves);
         let mut magnitude = BYTE_PRODUCTS;
         if let Some(addend) = addend {
-            let known = self.words.facts(addend).magnitude.filter(|known| known + BYTE_PRODUCTS <= i32::MAX.into());
+            let most = if has_bytes { ROOM_FOR_BYTES } else { SMALL_ACCUMULATOR };
+            let known = self.words.facts(addend).magnitude.filter(|known| *known <= most);
             let addend = self.words.vector(addend, I32X4);
             if known.is_none() {
-                let size = addend.iabs();
-                self.accumulator_sizes = Some(self.accumulator_sizes.map_or(size, |others| others | size));
+                self.take_to_be_small(addend);
             }
             magnitude += known.unwrap_or(SMALL_ACCUMULATOR);
             sum = sum + addend;
         }
+        if !has_bytes {
+            self.take_to_be_small(sum);
+            magnitude = SMALL_ACCUMULATOR;
+        }
         let result = self.words.computed(sum);
         self.words.learn(result, |facts| facts.magnitude = Some(magnitude));
-        Some(result)
+        result
+    }
+
+    fn take_to_be_small(&mut self, accumulator: Value<'a>) {
+        let size = accumulator.iabs();
+        self.accumulator_sizes = Some(self.accumulator_sizes.map_or(size, |others| others | size));
     }
 
     pub(super) fn long_multiply(&mut self, product: LongProduct, [low, high]: [u8; 2], sources: [u8; 2]) {

@@ -68,6 +68,8 @@ pub(super) struct Lifter<'r, 'a> {
     unit: VectorUnit<'a>,
     /// In its first lane, the bitwise or of the sizes of the accumulators that a shortcut takes to be small.
     accumulator_sizes: Option<Value<'a>>,
+    /// Whether it takes Q to be set when it begins.
+    needs_saturation: bool,
     steps: Vec<Step>,
     stack: StackMoves<'a>,
     /// The condition and the destination of the branch that ends the segment.
@@ -101,6 +103,7 @@ impl<'r, 'a> Lifter<'r, 'a> {
             float_checks: FloatChecks::default(),
             unit: VectorUnit::default(),
             accumulator_sizes: None,
+            needs_saturation: false,
             steps: Vec::new(),
             stack: StackMoves::default(),
             branch: None,
@@ -124,8 +127,15 @@ impl<'r, 'a> Lifter<'r, 'a> {
         builder.switch_to(head);
         lifter.check_at_start(block.is_loop_head && steps.len() == block.steps.len());
         builder.jump((body, &[]));
-        let Self { region, steps, followed, .. } = lifter;
-        region.segments.push(Segment { start: Position::of(&done[0].0), steps, followed, runs, branch });
+        let Self { region, steps, followed, needs_saturation, .. } = lifter;
+        region.segments.push(Segment {
+            start: Position::of(&done[0].0),
+            steps,
+            followed,
+            runs,
+            branch,
+            needs_saturation,
+        });
         region.segment_heads.push(head);
         next.map(|next| (next, rest))
     }
@@ -363,6 +373,9 @@ impl<'r, 'a> Lifter<'r, 'a> {
             self.builder.jump_if(self.region.is_near_limit(self.counters[0]), (exit, &[]));
         }
         self.check_stack_steps();
+        if self.needs_saturation {
+            self.fail_shortcut_if(self.builder.get(I32, frame::SATURATED).compare(IntCC::Equal, 0));
+        }
         if self.float_checks.needs > FloatUse::None {
             let allowed = self.builder.get(I32, frame::FLOAT_USE);
             self.leave_at_start_if(allowed.compare(IntCC::UnsignedLessThan, self.float_checks.needs as i64));
