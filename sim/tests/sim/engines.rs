@@ -37,10 +37,10 @@ fn host_code_sets_q_on_the_one_pass_that_overflows_even_if_it_was_made_while_q_w
         1: movs r2, #0; 2: smlad r2, r1, r1, r2; subs r4, #1; bne 2b; bx lr";
     const Q: u64 = 1 << 27;
     for at_first in [0, Q] {
-        for (passes, at_last) in [((1 << 20) - 1, 0), (1 << 20, Q)] {
+        for (passes, at_last) in [((1 << 24) - 1, 0), (1 << 24, Q)] {
             let mut bench = on_engine("cortex-m4", Engine::Auto, source);
-            bench.set(0, passes).set(1, 0x0020_0020).set(6, at_first).set(7, 0).finish();
-            assert_eq!((bench.get(2), bench.get(5) & Q), (passes << 11, at_last), "{at_first} {passes}");
+            bench.set(0, passes).set(1, 0x0008_0008).set(6, at_first).set(7, 0).finish();
+            assert_eq!((bench.get(2), bench.get(5) & Q), (passes << 7, at_last), "{at_first} {passes}");
             assert!(native_share(&bench) > 0.9);
         }
     }
