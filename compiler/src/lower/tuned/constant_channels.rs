@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use microrig_runtime::DType;
 
-use super::Weighted;
+use super::channel::Channel;
 use super::estimate::bounds;
-use super::pruning::Folded;
+use super::{Filters, Weighted};
 use crate::graph::{Graph, Node, Op};
 
 /// For each channel of an `int8` tensor, the stored value of all its elements if they have one. The list repeats along
@@ -72,5 +72,38 @@ impl ConstantChannels {
             }
             _ => Constants::default(),
         }
+    }
+}
+
+/// A layer in which the inputs that are constant have a weight of 0, and their products are part of the bias.
+pub(super) struct Folded {
+    pub filters: Filters,
+    pub channels: Vec<Channel>,
+    /// Whether that changed any weight.
+    pub is_changed: bool,
+}
+
+impl Folded {
+    pub fn of(graph: &Graph, node: &Node, layer: &Weighted, constants: &Constants) -> Self {
+        let mut filters = Filters::of(graph, node);
+        let mut folded = vec![0; filters.rows().len()];
+        let mut is_changed = false;
+        if !constants.is_empty() {
+            let zero_point = graph[node.inputs[0]].zero_point();
+            let [inputs, outputs] = [layer.geometry.input[3], folded.len()].map(|channels| channels / layer.groups);
+            for (index, row) in filters.rows_mut().enumerate() {
+                for (column, weight) in row.iter_mut().enumerate().filter(|(_, weight)| **weight != 0) {
+                    if let Some(value) = constants.get(index / outputs * inputs + column % inputs) {
+                        folded[index] += i64::from(std::mem::take(weight) as i8) * i64::from(value - zero_point);
+                        is_changed = true;
+                    }
+                }
+            }
+        }
+        let mut channels = Channel::all(graph, node, &filters);
+        for (channel, more) in channels.iter_mut().zip(folded) {
+            channel.bias += more;
+        }
+        Self { filters, channels, is_changed }
     }
 }

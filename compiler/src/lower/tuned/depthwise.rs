@@ -2,8 +2,9 @@
 
 use microrig_runtime::{Array, DType, TensorType};
 
+use super::channel::Channel;
 use super::packed::{ADD_DOT, DOT, EVEN, HIGHS, LOWS, ODD};
-use super::results::{Channel, Results};
+use super::results::Results;
 use super::strips::{Strip, Strips};
 use super::{Filters, Machine, Weighted};
 use crate::Technique;

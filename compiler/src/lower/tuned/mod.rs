@@ -1,6 +1,7 @@
 //! Tuned lowerings of the layers that take most of a model's time. Any layer that they do not take gets plain loops.
 
 mod add;
+mod channel;
 mod constant_channels;
 mod depthwise;
 mod estimate;
@@ -23,13 +24,13 @@ mod tuning;
 
 use microrig_runtime::DType;
 
+use self::channel::Channel;
 pub(crate) use self::filters::Filters;
 pub(super) use self::fours::Fours;
 pub(super) use self::helium::VectorPool;
 use self::helium::{VectorDepthwise, VectorResults};
 use self::product::Choice;
 use self::pruning::Pruned;
-use self::results::Channel;
 use self::sliding::Direction;
 use self::strips::Strips;
 use self::tuning::Machine;

@@ -3,11 +3,13 @@
 use microrig_runtime::DType;
 
 use super::add::Sum;
+use super::channel::Channel;
+use super::constant_channels::Folded;
 use super::helium::VectorResults;
 use super::im2col::{Im2col, can_widen};
 use super::patches::Patches;
-use super::pruning::{Folded, Pruned};
-use super::results::{Channel, Results};
+use super::pruning::Pruned;
+use super::results::Results;
 use super::tiles::{Task, Tile};
 use super::{Machine, Setting, Tuning, Weighted};
 use crate::Technique;

@@ -4,8 +4,8 @@
 //! the mantissa over 2^31, less 1, which fits in a word as a multiple of 2^-32. The second multiplies by 2^-shift, rounds
 //! halves up, and adds the zero point.
 
+use super::channel::Channel;
 use super::estimate::bounds;
-use super::results::Channel;
 use super::table::{Column, Columns};
 use crate::graph::{Activation, Rounding, Tensor};
 use crate::loops::Type::Int;

@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use microrig_runtime::DType;
 
+use super::constant_channels::Folded;
 use super::packed::{ADD_BY_HIGH, ADD_BY_LOW, ADD_DOT, LOWS, pair};
-use super::pruning::{Folded, Pruned};
+use super::pruning::Pruned;
 use super::results::{Loaded, Results};
 use super::{Machine, Weighted};
 use crate::Technique;

@@ -8,8 +8,8 @@ use crate::Technique;
 use crate::graph::Activation;
 use crate::loops::{Argument, Axis, Buffer, Builder, Expr, Part};
 use crate::lower::Lowering;
+use crate::lower::tuned::channel::Channel;
 use crate::lower::tuned::filters::Filters;
-use crate::lower::tuned::results::Channel;
 use crate::lower::tuned::strips::{Strip, Strips};
 
 const FUNCTIONS: Functions = Functions([

@@ -7,8 +7,8 @@ use crate::Technique;
 use crate::graph::{Activation, Graph, Node, Rounding};
 use crate::loops::{Argument, Buffer, Builder, Expr};
 use crate::lower::Lowering;
+use crate::lower::tuned::channel::{Channel, rounding_of};
 use crate::lower::tuned::filters::Filters;
-use crate::lower::tuned::results::{Channel, rounding_of};
 
 /// The tables from which a kernel makes results.
 pub(super) struct Tables {
