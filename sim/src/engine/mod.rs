@@ -53,7 +53,9 @@ enum HandOver {
     Untranslated,
     /// It would not run the next instructions on these values.
     Doubtful,
-    /// The same, so often that this code should be translated again with no shortcuts.
+    /// The same, but only because of a shortcut in the translation.
+    FailedShortcut,
+    /// That has happened so often that this code should be translated again with no shortcuts.
     TooOptimistic,
     /// It has come to this code from other regions so often that they should be translated as one.
     Busy,

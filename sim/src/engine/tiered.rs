@@ -179,7 +179,7 @@ impl Tiered {
                         self.translate(machine, Reach::NewCode)
                     }
                     HandOver::Busy => self.translate(machine, Reach::AllCode),
-                    HandOver::Hot | HandOver::Doubtful | HandOver::NearLimit => false,
+                    HandOver::Hot | HandOver::Doubtful | HandOver::FailedShortcut | HandOver::NearLimit => false,
                 };
                 if !goes_on {
                     return Ok((cause, None));
@@ -219,8 +219,9 @@ impl Tiered {
             self.unicorn.offer_hot_blocks(false);
             return Ok(None);
         }
-        // An exit to code that is only cold will mend itself, once that is translated.
-        let will_mend = cause == HandOver::Untranslated && self.native.can_translate(machine);
+        // A shortcut that keeps failing is dropped, and code that is only cold is translated.
+        let will_mend =
+            cause == HandOver::FailedShortcut || cause == HandOver::Untranslated && self.native.can_translate(machine);
         let has_paid = block_cost(done.min(1 << 20) as usize) >= HAND_OVER;
         if has_paid || will_mend || self.threshold != Threshold::Payback {
             if self.disappointments.remove(&entry).is_some() {

@@ -41,7 +41,7 @@ fn host_code_sets_q_on_the_one_pass_that_overflows_even_if_it_was_made_while_q_w
             let mut bench = on_engine("cortex-m4", Engine::Auto, source);
             bench.set(0, passes).set(1, 0x0008_0008).set(6, at_first).set(7, 0).finish();
             assert_eq!((bench.get(2), bench.get(5) & Q), (passes << 7, at_last), "{at_first} {passes}");
-            assert!(native_share(&bench) > 0.5, "{}", native_share(&bench));
+            assert!(native_share(&bench) > 0.9, "{}", native_share(&bench));
         }
     }
 }

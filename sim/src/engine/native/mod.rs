@@ -253,7 +253,7 @@ impl Native {
         self.last_to_fail = segment;
         let failures = self.failed_shortcuts.entry(segment).or_default();
         *failures += 1;
-        if *failures < PATIENCE_WITH_SHORTCUTS { HandOver::Doubtful } else { HandOver::TooOptimistic }
+        if *failures < PATIENCE_WITH_SHORTCUTS { HandOver::FailedShortcut } else { HandOver::TooOptimistic }
     }
 }
 

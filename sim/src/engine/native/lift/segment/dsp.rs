@@ -133,10 +133,14 @@ impl<'a> Lifter<'_, 'a> {
         pack(&results)
     }
 
+    pub(super) fn multiplies_on_vectors(&self, product: Product) -> bool {
+        product == (Product::Dual { exchanges: false, subtracts: false }) && !self.is_cautious
+    }
+
     pub(super) fn multiply(&mut self, product: Product, destination: u8, sources: [u8; 2], addend: Option<u8>) {
         let factors = sources.map(|register| self.register(register));
         let addend = addend.map(|register| self.register(register));
-        if product == (Product::Dual { exchanges: false, subtracts: false }) && !self.is_cautious {
+        if self.multiplies_on_vectors(product) {
             let result = self.dual_product_on_vectors(factors, addend);
             return self.set_register(destination, result);
         }

@@ -163,7 +163,9 @@ impl<'r, 'a> Lifter<'r, 'a> {
         };
         let checks_value = match instruction.op {
             Op::Float(_, float) => float::use_of(&float) > FloatUse::Moves,
-            Op::Multiply { product: Product::Dual { .. }, .. } => true,
+            Op::Multiply { product: product @ Product::Dual { .. }, .. } => {
+                !(self.multiplies_on_vectors(product) && self.region.setting.is_saturated)
+            }
             Op::Vector(vector) => self.vector_may_leave(instruction, &vector),
             Op::Loop(kind) => matches!(kind, Loop::End { has_tail: false, .. }),
             op => op.divisor().is_some() && self.region.setting.machine.traps_division_by_zero(),
