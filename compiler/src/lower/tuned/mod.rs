@@ -87,7 +87,8 @@ impl Weighted {
     /// Whose kernels take it. They all work in 32 bits, which for `int16` must be certain to be enough.
     fn machine(&self, graph: &Graph, node: &Node, tuning: &Tuning) -> Option<Machine> {
         let dtype = graph[node.output].dtype();
-        let fills_lanes = self.suits_tiles() || self.groups >= VectorDepthwise::MIN_CHANNELS;
+        let is_depthwise = depthwise::suits(self) || tuning.is_first_release;
+        let fills_lanes = self.suits_tiles() || is_depthwise && self.groups >= VectorDepthwise::MIN_CHANNELS;
         if tuning.has_vectors(dtype) && fills_lanes && VectorResults::suits(graph, node) {
             return Some(Machine::Helium(dtype));
         }
@@ -154,14 +155,15 @@ pub(super) fn lower<'a>(step: &mut Lowering<'a>, residual: Option<&'a Node>) -> 
         return false;
     };
     let Some(machine) = layer.machine(graph, node, tuning) else { return false };
-    let is_scalar_since_first_release = !machine.is_helium() && !tuning.is_first_release;
-    if (layer.suits_tiles() || is_scalar_since_first_release && layer.suits_tiles_by_groups())
+    let has_later_paths = !machine.is_helium() && !tuning.is_first_release;
+    if (layer.suits_tiles() || has_later_paths && layer.suits_tiles_by_groups())
         && let Some(choice) = Choice::of(graph, node, &layer, machine, tuning, setting)
     {
         product::lower(step, machine, layer, choice, residual);
-    } else if is_scalar_since_first_release
+    } else if has_later_paths
         && !dtype.is_float()
         && let Some(direction) = Direction::of(&layer, tuning.ram_cache > 0)
+        && (direction.has_room_in(tuning.flash_bytes) || !depthwise::suits(&layer))
     {
         sliding::lower(step, machine, &layer, direction);
     } else if !depthwise::suits(&layer) {

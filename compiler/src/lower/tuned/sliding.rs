@@ -20,6 +20,11 @@ use crate::lower::nests::Geometry;
 
 /// With more taps along an axis, the sums and the weights are far from fitting in registers.
 const MAX_TAPS: usize = 5;
+/// About the most bytes of code for one product.
+const PRODUCT_BYTES: usize = 8;
+/// A layer's code may take this many bytes, which is enough for 3x3 taps, or else this part of the flash.
+const SHORT_CODE: u64 = 1024;
+const FLASH_SHARE: u64 = 128;
 
 /// The height or the width of a layer.
 #[derive(Clone, Copy)]
@@ -89,6 +94,9 @@ pub(super) struct Direction {
 impl Direction {
     /// Along the longer axis that allows it. Behind a cache only rows do, since a column meets too many of its lines.
     pub fn of(Weighted { geometry, groups, .. }: &Weighted, has_cache: bool) -> Option<Self> {
+        if *groups != geometry.input[3] {
+            return None;
+        }
         let [down, across] = [0, 1].map(|axis| Side::of(geometry, axis));
         let suits = |Self { along, across }: &Self| {
             along.dilation == 1
@@ -98,7 +106,14 @@ impl Direction {
         };
         let choices = [Self { along: down, across }, Self { along: across, across: down }];
         let allowed = choices.into_iter().skip(has_cache.into()).filter(suits);
-        allowed.max_by_key(|direction| direction.along.outputs).filter(|_| *groups == geometry.input[3])
+        allowed.max_by_key(|direction| direction.along.outputs)
+    }
+
+    /// Whether a flash of this size can spare its code. Each kind of window is unrolled in each kind of line.
+    pub fn has_room_in(&self, flash_bytes: u64) -> bool {
+        let products = |side: Side| side.stretches().len() * side.taps;
+        let code_bytes = products(self.along) * products(self.across) * PRODUCT_BYTES;
+        code_bytes as u64 <= SHORT_CODE.max(flash_bytes / FLASH_SHARE)
     }
 }
 

@@ -40,6 +40,7 @@ pub(crate) struct Tuning {
     pub may_reorder_floats: bool,
     /// Whether to keep to the kernels of the first release, whose scratch its plans name.
     pub is_first_release: bool,
+    pub(super) flash_bytes: u64,
     /// The cycles that 100 bytes of flash wait.
     pub(super) flash_wait: usize,
     /// The bytes of the caches that loads from flash and from RAM go through.
@@ -104,6 +105,7 @@ impl Tuning {
             cores,
             may_reorder_floats,
             is_first_release,
+            flash_bytes: board.flash().bytes,
             flash_wait: if is_first_release { 0 } else { board.flash_wait_for_100_bytes() as usize },
             flash_cache,
             ram_cache,

@@ -40,7 +40,7 @@ impl Stack {
         Window::same([stride; 2], [1; 2], [height, width], [taps; 2])
     }
 
-    fn filtered(mut self, shape: [usize; 4], stride: usize) -> Self {
+    pub fn filtered(mut self, shape: [usize; 4], stride: usize) -> Self {
         let is_float = self.dtype.is_float();
         let weights = TensorType::new(if is_float { self.dtype } else { DType::Int8 }, &shape);
         let weights = seeded_inputs(&[weights], self.tensors.len() as u64).remove(0);

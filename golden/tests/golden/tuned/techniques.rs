@@ -142,3 +142,22 @@ fn a_pointwise_layer_writes_over_its_input_even_if_its_last_tile_goes_back() {
     assert!(uses(&graph, &board, Technique::OverlappedTile));
     assert!(passes(&graph, &board, &inputs_of(&graph)).memory.arena_bytes < 2 * 5 * 5 * 16);
 }
+
+#[test]
+fn a_5x5_window_slides_only_if_the_flash_can_spare_its_code() {
+    for (taps, name, slides) in [(3, "microbit", true), (5, "microbit", false), (5, "rp2040", true)] {
+        let graph = Stack::new(DType::Int8, [12, 12, 8]).filtered([8, taps, taps, 1], 1).finish();
+        assert_eq!(uses(&graph, &board(name), Technique::DepthwiseSliding), slides, "{taps} on {name}");
+        passes(&graph, &board(name), &inputs_of(&graph));
+    }
+}
+
+#[test]
+fn many_groups_that_helium_has_no_kernel_for_are_about_as_fast_as_without_helium() {
+    for (channels, filters) in [(32, [32, 3, 3, 4]), (8, [16, 3, 3, 1])] {
+        let graph = Stack::new(DType::Int8, [12, 12, channels]).filtered(filters, 1).finish();
+        let [with, without] = ["cortex-m55", "cortex-m7"]
+            .map(|name| passes(&graph, &board(name), &inputs_of(&graph)).instructions.unwrap());
+        assert!(with < without * 5 / 4, "{filters:?}: {with} against {without}");
+    }
+}
