@@ -61,6 +61,7 @@ pub(super) fn pool(step: &mut Lowering, kind: PoolKind, size: [usize; 2], window
     let most_cells = size[0].min(height) * size[1].min(width);
     let adds = kind == PoolKind::Average;
     if Fours::suit(step, channels, if adds { most_cells } else { 0 }) {
+        Fours::prepare(step);
         let inner = [("block", Axis::new(channels / 4, cost * (most_cells + 8) as u64))];
         return geometry.each_pixel(&mut step.f, &inner, |f, n, pixel, taps, parts| {
             let [down, across] = &taps;

@@ -87,6 +87,7 @@ pub(super) fn reduce(step: &mut Lowering, kind: ReduceKind, axes: &[usize]) {
         && step.f.cores() == 1
         && Fours::suit(step, *channels, summed)
     {
+        Fours::prepare(step);
         let pixels = Nest::new(outer, [&strides, &signed_strides(&kept)]);
         return pixels.spread(&mut step.f, &mut |f, [first, at]| {
             f.repeat("block", channels / 4, |f, block| {

@@ -14,8 +14,9 @@ const CHAIN_STACK: usize = 128;
 struct Piece {
     first: usize,
     footprint: usize,
-    /// If it is a chain, the input that it writes over, if any.
-    chain: Option<Option<TensorId>>,
+    is_chain: bool,
+    /// The input that a chain writes over.
+    overwritten: Option<TensorId>,
 }
 
 /// The steps with the lowest peak. Of those, it gives the ones that do the least work in chains, which are slower.
@@ -30,7 +31,8 @@ pub(super) fn for_least_ram<'a>(model: &Model<'a, '_>, fuses: bool) -> Vec<Step<
 
     let longest = if fuses { MAX_LINKS } else { 1 };
     let ending_at = |last: usize| {
-        let mut pieces = vec![Piece { first: last, footprint: model.footprint(last, &lean[last]), chain: None }];
+        let footprint = model.footprint(last, &lean[last]);
+        let mut pieces = vec![Piece { first: last, footprint, is_chain: false, overwritten: None }];
         for first in (0..=last).rev().take(longest).filter(|first| model.lifetimes.are_private(*first..=last)) {
             let is_input = |id: &TensorId| layers[first..last].iter().all(|own| own.output() != *id);
             let sources = links[first..=last].iter().flatten().flat_map(Link::sources).filter(is_input);
@@ -41,7 +43,7 @@ pub(super) fn for_least_ram<'a>(model: &Model<'a, '_>, fuses: bool) -> Vec<Step<
                 let Some(chain) = chain(first, last, overwritten) else { continue };
                 let held = model.lifetimes.held(first..=last, overwritten.is_some());
                 let footprint = held + chain.scratch_bytes() + CHAIN_STACK * tuning.cores;
-                pieces.push(Piece { first, footprint, chain: Some(overwritten) });
+                pieces.push(Piece { first, footprint, is_chain: true, overwritten });
             }
         }
         pieces
@@ -50,20 +52,21 @@ pub(super) fn for_least_ram<'a>(model: &Model<'a, '_>, fuses: bool) -> Vec<Step<
 
     let (peak, _) = cheapest(&pieces, |so_far, piece, _| Some(so_far.max(piece.footprint as u64)));
     let (_, chosen) = cheapest(&pieces, |so_far, piece, last| {
-        let chained = layers[piece.first..=last].iter().filter(|_| piece.chain.is_some());
-        (piece.footprint as u64 <= peak).then(|| so_far + chained.map(|own| graph.work(own.node)).sum::<u64>())
+        let chained = if piece.is_chain { &layers[piece.first..=last] } else { &[] };
+        (piece.footprint as u64 <= peak).then(|| so_far + chained.iter().map(|own| graph.work(own.node)).sum::<u64>())
     });
-    let step = |piece: Piece| {
+    // The pieces come from the last to the first, so each takes the end of what is left.
+    let mut steps = Vec::new();
+    for Piece { first, is_chain, overwritten, .. } in chosen {
         let last = lean.len() - 1;
-        let mut own = lean.split_off(piece.first);
-        match piece.chain.and_then(|overwritten| chain(piece.first, last, overwritten)) {
-            Some(chain) => {
-                Step { nodes: own.into_iter().flat_map(|step| step.nodes).collect(), lowered: chain.lower() }
-            }
-            None => model.richest(last, own.remove(0), &[Allowance::Generous, Allowance::Usual], peak as usize),
-        }
-    };
-    let mut steps: Vec<_> = chosen.into_iter().map(step).collect();
+        let mut own = lean.split_off(first);
+        steps.push(if is_chain {
+            let chain = chain(first, last, overwritten).expect("the piece was made from this chain");
+            Step { nodes: own.into_iter().flat_map(|step| step.nodes).collect(), lowered: chain.lower() }
+        } else {
+            model.richest(last, own.remove(0), &[Allowance::Generous, Allowance::Usual], peak as usize)
+        });
+    }
     steps.reverse();
     steps
 }

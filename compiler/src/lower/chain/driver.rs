@@ -53,6 +53,13 @@ enum Kind {
     Release,
 }
 
+/// Where a row of the table has each number of an order that copies rows, and of one that makes them.
+const COPY_FROM: usize = 0;
+const COPY_COUNT: usize = 1;
+const COPY_TO: usize = 2;
+const MAKE_TO: usize = 0;
+const MAKE_FROM: usize = 1;
+
 /// The kinds of order, and a table with a row for each order: the index of its kind, and then its numbers.
 fn tabulate(orders: &[Order]) -> (Vec<Kind>, Array) {
     let mut kinds = Vec::new();
@@ -176,8 +183,8 @@ impl Driver<'_> {
             Kind::Release => (links.len() - 1, true),
         };
         let (ledge, row) = self.rows_of(links[link].output);
-        let to = if is_released { (self.output, number(2) * row) } else { (ledge, 0.into()) };
-        f.on_one_core(|f| f.copy(to, (ledge, number(0) * row), number(1) * row));
+        let to = if is_released { (self.output, number(COPY_TO) * row) } else { (ledge, 0.into()) };
+        f.on_one_core(|f| f.copy(to, (ledge, number(COPY_FROM) * row), number(COPY_COUNT) * row));
     }
 
     fn make(&self, f: &mut Builder, link: usize, kernel: usize, number: impl Fn(usize) -> Expr) {
@@ -190,13 +197,13 @@ impl Driver<'_> {
             (buffer, number(position) * row)
         };
         let read = kernel.operands.iter().map(|given| match given {
-            Given::Rows(source) => at_row(sources[*source], 1 + source),
+            Given::Rows(source) => at_row(sources[*source], MAKE_FROM + source),
             Given::Whole(operand) => (self.operand(operand), 0.into()),
         });
         let scratch = kernel.lowered.needs.scratch.iter().map(|(name, own)| {
             (self.scratch(&shared_name(name, own.dtype)).expect("all scratch is a parameter"), 0.into())
         });
-        let places = read.chain([at_row(link.output, 0)]).chain(scratch);
+        let places = read.chain([at_row(link.output, MAKE_TO)]).chain(scratch);
         let argument = |((buffer, first), (own, count)): ((Buffer, Expr), &(Buffer, usize))| Argument::Span {
             buffer,
             first,

@@ -20,17 +20,18 @@ pub(in crate::lower) enum Fours {
 
 impl Fours {
     /// Whether the step can take so many channels in fours. `terms` is the most that a sum has, or 0 for a maximum.
-    pub fn suit(step: &mut Lowering, channels: usize, terms: usize) -> bool {
-        let suits = step.tuning.machine == Machine::Dsp
+    pub fn suit(step: &Lowering, channels: usize, terms: usize) -> bool {
+        step.tuning.machine == Machine::Dsp
             && !step.tuning.is_first_release
             && step.graph[step.node.inputs[0]].dtype() == DType::Int8
             && channels.is_multiple_of(4)
-            && terms <= MAX_TERMS;
-        if suits {
-            step.uses(Technique::PooledByFours);
-            step.needs.alignment = 4;
-        }
-        suits
+            && terms <= MAX_TERMS
+    }
+
+    /// Readies a step that does so.
+    pub fn prepare(step: &mut Lowering) {
+        step.uses(Technique::PooledByFours);
+        step.needs.alignment = 4;
     }
 
     pub fn new(f: &mut Builder, adds: bool) -> Self {

@@ -70,7 +70,10 @@ impl<'a> Patches<'a> {
         // Widened windows need it only for padding along an axis with one output, which no pixel fills in again.
         let Im2col { geometry, is_widened, .. } = self.im2col;
         let has_still_padding = geometry.is_padded() && geometry.output[1..3].contains(&1);
-        if let Some(pairs) = self.pairs.filter(|_| is_widened && has_still_padding) {
+        if is_widened
+            && has_still_padding
+            && let Some(pairs) = self.pairs
+        {
             f.repeat("patch", self.pixels, |f, patch| self.im2col.clear(f, pairs, patch, self.depth));
         }
         let window = self.picks.and_then(|picks| picks.window);
