@@ -13,7 +13,7 @@ use crate::graph::{Control, Graph, LayerDigests, Op, TensorId};
 use crate::loops::{self, Function};
 use crate::lower::{Lowered, Operand, Tuning, shared_memory};
 use crate::plan::{Needs, Plan, Planner, Preferences, Problem, Violation, place_buffers};
-use crate::{Error, Options, Technique, emit, passes, steps};
+use crate::{Error, Optimize, Options, Technique, emit, passes, steps};
 
 /// A model as C, before the cross compiler.
 #[derive(Clone, Debug)]
@@ -31,9 +31,12 @@ pub struct Sources {
     pub plan: Plan,
     /// The tuned paths and fusions that its steps use.
     pub techniques: BTreeSet<Technique>,
+    /// What its code saves first. A given plan decides that, if it suits only the other goal's code.
+    #[doc(hidden)]
+    pub optimize: Optimize,
     /// Whether it has the kernels of the first release.
     #[doc(hidden)]
-    pub has_first_kernels: bool,
+    pub is_first_release: bool,
     /// Each step's function, and that function as it was before its all-reduces were lowered, if it had any.
     loops: Arc<[(Option<Function>, Option<Function>)]>,
 }
@@ -81,11 +84,15 @@ pub fn generate(graph: &Graph, board: &Board, options: &Options) -> Result<Sourc
         Err(Error::Plan(violation)) if matches!(options.planner, Planner::Given(_)) => violation,
         result => return result,
     };
-    // The plan may name the scratch of the first release's kernels, and the tensors of its recurrent layers.
+    // The plan may name the scratch of the other goal's code, or that of the first release's kernels and the tensors of
+    // its recurrent layers.
     let mut refusals = vec![refusal];
+    let optimize = if options.optimize == Optimize::Ram { Optimize::Speed } else { Optimize::Ram };
+    let for_other_goal = generate_with_kernels(graph, board, &Options { optimize, ..options.clone() }, false);
     let graphs = [Some(graph.clone())].into_iter().chain(std::iter::once_with(|| graph.unrolled())).flatten();
-    for graph in graphs {
-        match generate_as_first_released(&graph, board, options) {
+    let as_first_released = graphs.map(|graph| generate_as_first_released(&graph, board, options));
+    for attempt in std::iter::once(for_other_goal).chain(as_first_released) {
+        match attempt {
             Ok(sources) => return Ok(sources),
             Err(Error::Plan(violation)) => refusals.push(violation),
             Err(_) => {}
@@ -178,7 +185,8 @@ fn generate_with_kernels(
         .chain(headers.into_iter().map(|(name, text)| (name.to_string(), text.to_string())))
         .collect();
     let loops = bodies.into_iter().zip(unlowered).collect();
-    Ok(Sources { manifest, files, constants, problem, plan, techniques, has_first_kernels: is_first_release, loops })
+    let optimize = options.optimize;
+    Ok(Sources { manifest, files, constants, problem, plan, techniques, optimize, is_first_release, loops })
 }
 
 fn control_of(op: &Op) -> Option<manifest::Control> {

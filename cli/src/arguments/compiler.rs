@@ -6,8 +6,8 @@ use clap::Args;
 use microrig::{Board, CompileOptions, Graph, Module, Sources, Toolchain, ToolchainOptions};
 use microrig_runtime::{ReadLog, files};
 
-use super::CoreFlags;
 use super::memory::Memory;
+use super::{CoreFlags, limits};
 use crate::context::Context;
 use crate::failure::Failure;
 
@@ -68,7 +68,8 @@ impl Compiler {
 
     pub fn generate(&self, graph: &Graph, board: &Board, context: &Context) -> Result<Sources, Failure> {
         let options = self.all_options()?;
-        let sources = microrig::generate(graph, board, &options).map_err(|error| self.memory.explain(error))?;
+        let sources = microrig::generate(graph, board, &options)
+            .map_err(|error| self.memory.explain(error, graph, board, options))?;
         if let Some(drawback) = self.memory.drawback(&sources) {
             context.note(drawback);
         }
@@ -83,7 +84,8 @@ impl Compiler {
     pub fn build(&self, graph: &Graph, sources: &Sources, board: &Board, context: &Context) -> Result<Module, Failure> {
         let toolchain = self.toolchain(board)?;
         let module = toolchain.build(sources)?;
-        let advice = self.memory.advice(graph, board, self.all_options()?, &module);
+        let most_ram = limits::ram_budgets(&context.given).fold(board.ram().bytes, u64::min);
+        let advice = self.memory.advice(graph, board, self.all_options()?, &module, most_ram);
         for note in toolchain.build_notes()?.into_iter().chain(advice) {
             context.note(note);
         }

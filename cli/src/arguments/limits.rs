@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use microrig::Outcome;
+use microrig::report::Cost;
 use microrig_golden::suite::{Baseline, Budget, Budgets, Limits};
 
 use crate::failure::Failure;
+use crate::idle_flags::GivenFlags;
 
 pub const HEADING: &str = "Limits";
 
@@ -35,4 +37,12 @@ impl LimitFlags {
             outcome
         })
     }
+}
+
+/// The bytes of each budget for RAM that the command was given, whichever command it is.
+pub fn ram_budgets(given: &GivenFlags) -> impl Iterator<Item = u64> {
+    given.values("budget").iter().filter_map(|text| match text.parse() {
+        Ok(Budget::Cost(Cost::Ram, bytes)) => Some(bytes),
+        _ => None,
+    })
 }

@@ -44,27 +44,47 @@ fn pool(text: &str) -> Result<Pool, &'static str> {
 }
 
 impl Memory {
-    /// What `--optimize ram` would save, if a module needs more RAM than the board has and the user chose no goal or plan.
-    pub fn advice(&self, graph: &Graph, board: &Board, mut options: CompileOptions, made: &Module) -> Option<String> {
+    /// The arena's size under `--optimize ram`, if the user chose no goal or plan.
+    fn least_arena(&self, graph: &Graph, board: &Board, mut options: CompileOptions) -> Option<u64> {
+        if self.optimize.is_some() || self.plan.is_some() {
+            return None;
+        }
+        options.optimize = Optimize::Ram;
+        Some(microrig::generate(graph, board, &options).ok()?.manifest.arena_bytes)
+    }
+
+    /// What `--optimize ram` would save, if a module needs more than `most` bytes of RAM.
+    pub fn advice(
+        &self,
+        graph: &Graph,
+        board: &Board,
+        options: CompileOptions,
+        made: &Module,
+        most: u64,
+    ) -> Option<String> {
         let mut sizes = made.sizes();
         sizes[Section::Stack] = made.stack_bound().unwrap_or(0);
-        if sizes.ram() <= board.ram().bytes || self.optimize.is_some() || self.plan.is_some() {
+        if sizes.ram() <= most {
             return None;
         }
         let arena = made.manifest().arena_bytes;
-        options.optimize = Optimize::Ram;
-        let least = microrig::generate(graph, board, &options).ok()?.manifest.arena_bytes;
+        let least = self.least_arena(graph, board, options)?;
         let [name, fewer, now] = [board.name().into(), grouped(least), grouped(arena)];
         (least < arena).then(|| format!("on {name}, --optimize ram would make the arena {fewer} bytes, and not {now}"))
     }
 
-    /// That the user's plan has held the code back to the first release's kernels, if it has.
+    /// That the user's plan has chosen other code than the flags ask for, if it has.
     pub fn drawback(&self, made: &Sources) -> Option<String> {
-        let path = self.plan.as_ref().filter(|_| made.has_first_kernels)?.display();
-        Some(format!(
-            "{path}: this plan is for the first release's kernels, so those are used, whatever --optimize says; for \
-             today's faster ones, use --emit-plan without --plan"
-        ))
+        let path = self.plan.as_ref()?.display();
+        if made.is_first_release {
+            return Some(format!(
+                "{path}: with this board and these flags, the plan suits only the first release's kernels, so those \
+                 are used; for today's faster ones, use --emit-plan without --plan"
+            ));
+        }
+        let goal = if made.optimize == Optimize::Ram { "ram" } else { "speed" };
+        (made.optimize != self.optimize.unwrap_or_default())
+            .then(|| format!("{path}: the plan suits only the code of --optimize {goal}, so that is used"))
     }
 
     pub fn set(&self, options: &mut CompileOptions) -> Result<(), Failure> {
@@ -77,13 +97,20 @@ impl Memory {
         Ok(())
     }
 
-    /// Names the file of a plan that was refused.
-    pub fn explain(&self, error: CompileError) -> Failure {
+    /// Names the file of a plan that was refused, or says if `--optimize ram` would fit pools that are too small.
+    pub fn explain(&self, error: CompileError, graph: &Graph, board: &Board, options: CompileOptions) -> Failure {
         match (&error, &self.plan) {
             (CompileError::Plan(_), Some(path)) => Failure::Input(format!(
                 "{}: {error}; mend it, or start from what --emit-plan writes for this model, board and flags",
                 path.display()
             )),
+            (CompileError::Pools(problem), _) => match self.least_arena(graph, board, options) {
+                Some(least) => Failure::Input(format!(
+                    "{problem}, or use --optimize ram, which would make the arena {} bytes",
+                    grouped(least)
+                )),
+                None => error.into(),
+            },
             _ => error.into(),
         }
     }

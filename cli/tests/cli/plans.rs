@@ -112,15 +112,34 @@ fn a_model_that_is_too_large_is_told_to_optimize_for_ram_and_then_fits_and_keeps
         ),
     );
     desk.microrig("check net.onnx --board small.toml").exits(1).says("on small, --optimize ram would make the arena");
+    let hint = "--optimize ram would make the arena";
+    desk.microrig(&format!("check net.onnx --budget flash=1MiB,ram={arena}")).exits(1).says(hint);
+    assert!(!desk.microrig("check net.onnx --budget flash=1,ram=1MiB").exits(1).stderr.contains(hint));
+    let least = small["arena_bytes"].as_u64().unwrap();
+    desk.microrig(&format!("check net.onnx --pool arena={least}")).exits(2).says("or use --optimize ram, which would");
+    assert!(!desk.microrig("check net.onnx --pool arena=16").exits(2).stderr.contains("--optimize"));
     assert_eq!(memory("--board small.toml --optimize ram --plan plan.json")["arena_bytes"], small["arena_bytes"]);
     desk.microrig("check net.onnx --optimize size").exits(2).says("possible values: speed, ram");
+}
+
+#[test]
+fn a_plan_for_one_goal_gets_that_goals_code_whichever_is_asked_for() {
+    let desk = Desk::empty().with("resnet-int8", "net");
+    for (own, other) in [("speed", "--optimize ram"), ("ram", "")] {
+        let check = |flags: &str| desk.microrig(&format!("check net.tflite --board rv32imc --json - {flags}")).exits(0);
+        let emitted = check(&format!("--optimize {own} --emit-plan {own}.json"));
+        let given = check(&format!("--plan {own}.json {other}"));
+        assert_eq!(given.run()["instructions"], emitted.run()["instructions"]);
+        given.says(&format!("{own}.json: the plan suits only the code of --optimize {own}"));
+        assert!(!check(&format!("--plan {own}.json --optimize {own}")).stderr.contains("suits only"));
+    }
 }
 
 #[test]
 fn a_plan_that_holds_a_model_to_the_first_releases_kernels_gets_a_note() {
     let desk = Desk::empty().with("resnet-int8", "net");
     desk.write("old.json", include_str!("../../../golden/tests/golden/released-resnet-plan.json"));
-    desk.microrig("check net.tflite --plan old.json").exits(0).says("old.json: this plan is for the first release's");
+    desk.microrig("check net.tflite --plan old.json").exits(0).says("suits only the first release's kernels");
     desk.microrig("check net.tflite --emit-plan new.json").exits(0);
     assert!(!desk.microrig("check net.tflite --plan new.json").exits(0).stderr.contains("first release"));
 }

@@ -78,6 +78,11 @@ fn ram_peak(manifest: &Manifest, lack: u64, remedies: &mut Vec<String>) -> Vec<S
     let mut sentences =
         vec![format!("RAM peaks in layer {}, with {} live", layer(manifest, peak), counted(live[peak], "byte"))];
     sentences.extend(listed("live there", blocks.iter().map(describe)));
+    let shared = blocks.iter().map(|block| block.bytes).sum::<u64>().saturating_sub(live[peak]);
+    if shared > 0 {
+        sentences
+            .push(format!("the result is written over an operand there, so they share {}", counted(shared, "byte")));
+    }
 
     let planned = manifest.arena_bytes + manifest.pools.iter().map(|pool| pool.bytes).sum::<u64>();
     let Some(room) = planned.checked_sub(lack) else {
