@@ -29,6 +29,8 @@ const TRANSLATED_INSTRUCTION: i64 = 10_000;
 const TRANSLATED_REGION: i64 = 200_000;
 /// About how many warm instructions are translated with a hot block.
 const NEIGHBOURS: i64 = 50;
+/// They have lost time on Unicorn too, so the hot block waits to lose only this part of the price.
+const OWN_SHARE: i64 = 3;
 
 /// The cost of running a block once on Unicorn.
 pub(super) fn block_cost(instructions: usize) -> i64 {
@@ -50,7 +52,9 @@ impl Threshold {
     pub(super) fn patience(self, instructions: usize) -> i64 {
         match self {
             Self::Never => i64::MAX,
-            Self::Payback => TRANSLATED_REGION + TRANSLATED_INSTRUCTION * (instructions as i64 + NEIGHBOURS),
+            Self::Payback => {
+                (TRANSLATED_REGION + TRANSLATED_INSTRUCTION * (instructions as i64 + NEIGHBOURS)) / OWN_SHARE
+            }
             Self::Runs(runs) => i64::from(runs) * block_cost(instructions),
         }
     }
