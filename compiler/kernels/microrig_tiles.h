@@ -15,12 +15,12 @@
         for (; blocks > 0; blocks--, sums += B * P) {                                                               \
             const element_t *x = patches;                                                                           \
             sum_t tile[B * P];                                                                                      \
-            MR_UNROLLED for (int i = 0; i < B * P; i++) { tile[i] = 0; }                                            \
+            MR_UNROLLED(B * P) for (int i = 0; i < B * P; i++) { tile[i] = 0; }                                     \
             do {                                                                                                    \
-                MR_UNROLLED for (int i = 0; i < B * P; i++) { tile[i] += x[i % P * depth] * weights[i / P]; }       \
+                MR_UNROLLED(B * P) for (int i = 0; i < B * P; i++) { tile[i] += x[i % P * depth] * weights[i / P]; } \
                 weights += B;                                                                                       \
             } while (++x != patches + depth);                                                                       \
-            MR_UNROLLED for (int i = 0; i < B * P; i++) { sums[i] = tile[i]; }                                      \
+            MR_UNROLLED(B * P) for (int i = 0; i < B * P; i++) { sums[i] = tile[i]; }                               \
         }                                                                                                           \
     }
 
@@ -128,7 +128,7 @@ MR_SHARED void mr_widen_patches(int32_t *pairs, const int8_t *patches, int32_t d
 /* Puts three patches of int16 in that order. */
 MR_SHARED void mr_pair_patches(int32_t *pairs, const int16_t *patches, int32_t depth) {
     for (const int16_t *const end = patches + depth; patches != end; patches += 4, pairs += 6) {
-        MR_UNROLLED for (int i = 0; i < 6; i++) {
+        MR_UNROLLED(6) for (int i = 0; i < 6; i++) {
             pairs[i] = mr_lows(patches[i % 3 * depth + i / 3], patches[i % 3 * depth + i / 3 + 2]);
         }
     }
@@ -140,7 +140,7 @@ MR_SHARED void mr_widen_run(int32_t *pairs, const int8_t *run, int32_t length) {
     int32_t at = 0;
     for (; run != end_of_lines; run += 16, at += 24) {
         const int32_t line[4] = {mr_four(run), mr_four(run + 4), mr_four(run + 8), mr_four(run + 12)};
-        MR_UNROLLED for (int i = 0; i < 4; i++) {
+        MR_UNROLLED(4) for (int i = 0; i < 4; i++) {
             pairs[at + 6 * i] = mr_even(line[i]);
             pairs[at + 6 * i + 3] = mr_odd(line[i]);
         }

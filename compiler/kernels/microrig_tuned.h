@@ -18,12 +18,15 @@
 #define MR_RARELY(condition) (condition)
 #endif
 
+/* The count must not pass that of a loop over a local array. For RV64 at -Og, GCC keeps the copies that can never
+ * run, and their stores past the array's end leave the stack with no bound. */
+#define MR_PRAGMA(text) _Pragma(#text)
 #if defined(MR_GNU) && defined(__clang__)
-#define MR_UNROLLED _Pragma("unroll 16")
+#define MR_UNROLLED(count) MR_PRAGMA(unroll count)
 #elif defined(MR_GNU) && __GNUC__ >= 8
-#define MR_UNROLLED _Pragma("GCC unroll 16")
+#define MR_UNROLLED(count) MR_PRAGMA(GCC unroll count)
 #else
-#define MR_UNROLLED
+#define MR_UNROLLED(count)
 #endif
 
 #if defined(MR_GNU) && defined(__thumb__) && !defined(__ARMEB__)
@@ -80,11 +83,11 @@ MR_SHARED void mr_copy(void *destination, const void *source, int32_t bytes) {
 MR_INLINE void mr_copy_short(void *destination, const void *source, int32_t bytes) {
     int32_t done = 0;
 #ifdef MR_UNALIGNED
-    MR_UNROLLED for (; done + 4 <= bytes; done += 4) {
+    MR_UNROLLED(16) for (; done + 4 <= bytes; done += 4) {
         ((mr_word *)destination)[done / 4] = ((const mr_word *)source)[done / 4];
     }
 #endif
-    MR_UNROLLED for (; done < bytes; done++) {
+    MR_UNROLLED(16) for (; done < bytes; done++) {
         ((unsigned char *)destination)[done] = ((const unsigned char *)source)[done];
     }
 }

@@ -140,3 +140,17 @@ fn a_rounding_that_tips_an_integer_over_is_no_mismatch() {
         (layer(Op::Map(Function::Convert), &[2]), Some(Quantization::per_tensor(scale, 0))),
     ]);
 }
+
+#[test]
+fn a_tile_in_c_has_a_stack_bound_where_gcc_unrolls_it_without_counting() {
+    let sources = [
+        Source::Input(floats(&[3, 3], &[0.5; 9])),
+        Source::Constant(floats(&[1, 9], &[0.25; 9])),
+        layer(Op::Dense { keep_dims: false, activation: Activation::NONE }, &[0, 1]),
+    ];
+    let flags = ["-Og", "-fstack-protector-strong"].map(String::from).into();
+    let configuration = Configuration { board: Board::named("rv64imafdc").unwrap(), flags, ..configuration() };
+    let case = GraphCase { configuration, model: model(sources.map(|source| (source, None))) };
+    let outcome = GraphTarget::new(GraphSettings::default()).run(&[case]).unwrap().remove(0);
+    assert_eq!((outcome.failure, outcome.reached_oracle), (None, true));
+}
